@@ -10,12 +10,12 @@ from pilot_site.status import health
 
 
 def console(request: HttpRequest) -> dict[str, Any]:
-    """The banner's verdict and the demo's tag. Each is worked out only if the template shows it."""
+    """Add what the banner and the demo's tag need. Each is worked out only if the template shows it."""
     if request.resolver_match is None:  # an unknown address, which anyone can ask for
         return {}
-    return {"verdict": SimpleLazyObject(_current_verdict), "is_demo": demo.is_demo}
+    return {"health": SimpleLazyObject(_current_health), "is_demo": demo.is_demo}
 
 
-def _current_verdict() -> health.Assessment:
+def _current_health() -> health.Assessment:
     health.queue_due_probes()
     return health.assess_health()

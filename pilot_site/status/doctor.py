@@ -49,6 +49,7 @@ class Check:
 
 
 def run_checks() -> Iterator[Check]:
+    """Yield each check's result. Those that need the history or the exclusions are skipped if either is damaged."""
     data = settings.DATA_DIR
     try:
         data_folder.make_folders()
@@ -62,36 +63,14 @@ def run_checks() -> Iterator[Check]:
     history = _check_history()
     yield history
     yield _check_server()
-    listing = _check_exclusions()
-    yield listing
-    if FAULT in (history.level, listing.level):
+    exclusion_list = _check_exclusions()
+    yield exclusion_list
+    if FAULT in (history.level, exclusion_list.level):
         return
     try:
         yield from _check_features()
     except DatabaseError as error:  # probing a provider writes, and what was found so far must still be told
         yield Check("History", FAULT, f"The other checks could not use it: {error}.", "Mend the faults above first.")
-
-
-def _check_features() -> Iterator[Check]:
-    if index_file.is_index_valid():
-        yield Check("Index", OK, "Sound.")
-    else:
-        yield Check("Index", FAULT, "It is damaged. Nothing is lost.", "Run `pilot-memory reindex`.")
-    yield _check_search_model()
-    for agent in INTEGRATIONS.values():
-        yield from _check_agent(agent)
-    yield from _check_repositories()
-    yield from _check_sharing()
-    yield from _check_synthesis()
-
-
-def _check_synthesis() -> Iterator[Check]:
-    """What Status says, now that the providers have been probed."""
-    verdict = health.assess_health()
-    for message in verdict.capture_faults:
-        yield Check("Capture", FAULT, message, "`pilot-memory flush` tries again.")
-    if verdict.holdup and not verdict.faults:
-        yield Check("Capture", NOTE, f"{verdict.holdup.headline}.", verdict.holdup.explanation)
 
 
 def _check_disk(data: Path) -> Check:
@@ -113,9 +92,8 @@ def _check_history() -> Check:
     if not damage:
         return Check("History", OK, "Sound.")
     on_one_line = " ".join(damage.split())
-    return Check(
-        "History", FAULT, f"{settings.HISTORY_FILE} is damaged: {on_one_line}.", data_folder.damaged_history_remedy()
-    )
+    finding = f"{settings.HISTORY_FILE} is damaged: {on_one_line}."
+    return Check("History", FAULT, finding, data_folder.damaged_history_remedy())
 
 
 def _damage_to_history() -> str:
@@ -130,19 +108,14 @@ def _damage_to_history() -> str:
 
 def _check_server() -> Check:
     data = str(settings.DATA_DIR)
-    _wait_for(
-        lambda: control.server_address() or not server.is_data_folder_locked(data)
-    )  # it may be starting or stopping
+    # A server that is starting or stopping holds the lock without an address.
+    _wait_for(lambda: control.server_address() or not server.is_data_folder_locked(data))
     if not server.is_data_folder_locked(data):
         return Check("Server", OK, "Not running. It starts when an agent needs it.")
     address = control.server_address()
     if not address:
-        return Check(
-            "Server",
-            FAULT,
-            "It runs, but server.json is missing or damaged, so agents cannot find it.",
-            END_PROCESS_REMEDY,
-        )
+        finding = "It runs, but server.json is missing or damaged, so agents cannot find it."
+        return Check("Server", FAULT, finding, END_PROCESS_REMEDY)
     if not server.is_answering(data):
         return Check("Server", FAULT, "It does not answer.", RESTART_REMEDY)
     if not _wait_for(task_queue.is_queue_valid):
@@ -159,6 +132,33 @@ def _wait_for(condition: Callable[[], object]) -> bool:
     return True
 
 
+def _check_exclusions() -> Check:
+    try:
+        folders = [exclusion.folder for exclusion in exclusions.current_exclusions()]
+    except Refused as refusal:
+        return Check("Kept out", FAULT, str(refusal))
+    return Check("Kept out", OK, ", ".join(folders) or "Nothing.")
+
+
+def _check_features() -> Iterator[Check]:
+    if index_file.is_index_valid():
+        yield Check("Index", OK, "Sound.")
+    else:
+        yield Check("Index", FAULT, "It is damaged. Nothing is lost.", "Run `pilot-memory reindex`.")
+    yield _check_search_model()
+    for agent in INTEGRATIONS.values():
+        yield from _check_agent(agent)
+    yield from _check_repositories()
+    yield from _check_sharing()
+
+    # Last, now that the providers have been probed: what Status says.
+    assessment = health.assess_health()
+    for message in assessment.capture_faults:
+        yield Check("Capture", FAULT, message, "`pilot-memory flush` tries again.")
+    if assessment.banner and not assessment.faults:
+        yield Check("Capture", NOTE, f"{assessment.banner.headline}.", assessment.banner.explanation)
+
+
 def _check_search_model() -> Check:
     if embedding.load_model():
         return Check("Search model", OK, "Search uses words and meaning.")
@@ -171,52 +171,47 @@ def _check_search_model() -> Check:
 
 
 def _check_agent(agent: Integration) -> Iterator[Check]:
-    """Each of its homes that is connected, and the one that this shell names."""
+    """Check each of the agent's connected homes, and the one that this shell names."""
     connected = installations.connected_homes(agent)
     is_set_up = not checks.config_fault(agent.name)
     if not (connected or is_set_up or checks.is_agent_installed(agent)):
         yield Check(agent.title, OK, "Not installed.")
         return
     own_home = agent.home(os.environ)
-    every: dict[Path, Environment] = {**connected, own_home: os.environ}
-    for home, surroundings in every.items():
+    homes: dict[Path, Environment] = {**connected, own_home: os.environ}
+    for home, environment in homes.items():
         name = agent.title
-        if len(every) > 1:
+        if len(homes) > 1:
             name += f" in {home}"
-        connect = _how_to_connect(agent, surroundings, is_own_home=home == own_home)
+        command = f"pilot-memory connect {agent.name}"
+        if home != own_home:
+            command = f"{agent.home_variable}={environment.get(agent.home_variable, '')} {command}"
+        remedy = f"Run `{command}`."
         if not installations.is_home_allowed(agent, home):
-            yield Check(name, NOTE, "Not connected, by your choice.", connect)
+            yield Check(name, NOTE, "Not connected, by your choice.", remedy)
             continue
-        missing = checks.config_fault(agent.name, surroundings)
+        missing = checks.config_fault(agent.name, environment)
         if missing:
             level = FAULT if home in connected else NOTE
-            yield Check(name, level, f"Not connected: {missing}", connect)
+            yield Check(name, level, f"Not connected: {missing}", remedy)
         else:
-            yield from _check_hooks(agent, surroundings, name, connect)
+            yield from _check_hooks(agent, environment, name, remedy)
         if agent.provider and home in installations.known_homes(agent):
             yield _check_provider(agent, home, f"{name} as provider")
 
 
-def _how_to_connect(agent: Integration, surroundings: Environment, is_own_home: bool) -> str:
-    command = f"pilot-memory connect {agent.name}"
-    if not is_own_home:
-        home = surroundings.get(agent.home_variable, "")
-        command = f"{agent.home_variable}={home} {command}"
-    return f"Run `{command}`."
-
-
-def _check_hooks(agent: Integration, surroundings: Environment, name: str, connect: str) -> list[Check]:
+def _check_hooks(agent: Integration, environment: Environment, name: str, remedy: str) -> list[Check]:
     broken = launchers.launcher_fault("hook") or launchers.launcher_fault("mcp")
     if broken:
-        return [Check(name, FAULT, broken, connect)]
-    found = []
-    for obstacle in checks.capture_obstacles(agent, surroundings):
+        return [Check(name, FAULT, broken, remedy)]
+    results = []
+    for obstacle in checks.capture_obstacles(agent, environment):
         level = FAULT if obstacle.is_fatal else NOTE
-        found.append(Check(name, level, obstacle.finding, obstacle.remedy))
+        results.append(Check(name, level, obstacle.finding, obstacle.remedy))
     notice = checks.upgrade_notice(agent.name)
     if notice:
-        found.append(Check(name, NOTE, notice, connect))
-    return found or [Check(name, OK, "Its hooks and the MCP server are in place.")]
+        results.append(Check(name, NOTE, notice, remedy))
+    return results or [Check(name, OK, "Its hooks and the MCP server are in place.")]
 
 
 def _check_provider(agent: Integration, home: Path, name: str) -> Check:
@@ -225,26 +220,36 @@ def _check_provider(agent: Integration, home: Path, name: str) -> Check:
     except AccountUnavailable as error:
         return Check(name, FAULT, error.reason, "Mend that file.")
     readiness = calls.probe_account(account)
-    standing = conditions.report_condition(account.provider())
+    report = conditions.report_condition(account.provider())
     if readiness.needs_this_shell:
         obstacle = next(agent.provider_obstacles(os.environ), None)
         if obstacle:
             return Check(name, FAULT, obstacle.finding, obstacle.remedy)
-    if standing.condition != Condition.READY:
+    if report.condition != Condition.READY:
         level = NOTE
-        if standing.needs_user or readiness.state != State.READY:
+        if report.needs_user or readiness.state != State.READY:
             level = FAULT
-        remedy = f"{standing.reason} {standing.remedy}".strip()
-        return Check(name, level, f"{standing.condition.label}.", remedy)
-    warning = overview.cost_warning(standing.provider)
+        remedy = f"{report.reason} {report.remedy}".strip()
+        return Check(name, level, f"{report.condition.label}.", remedy)
+    warning = overview.cost_warning(report.provider)
     if warning:
         return Check(name, NOTE, warning, "Let this account use a low-cost model, if it has one.")
     return Check(name, OK, "Signed in.")
 
 
 def _check_repositories() -> Iterator[Check]:
-    """Git refuses a repository that another user owns, as one mounted into a container often is."""
-    for root, repository in _known_repositories().items():
+    """Report each known repository, or the current one, that Git refuses because another user owns it.
+
+    That is common for one that is mounted into a container.
+    """
+    repositories = []
+    if not exclusions.exclusion_for(Path.cwd()):
+        repositories.append(repos.repository_containing(Path.cwd()))
+    for checkout in Checkout.objects.order_by("pk"):
+        if checkout.is_present():
+            repositories.append(repos.repository_at(checkout.root))
+    by_root = {repository.root: repository for repository in repositories if repository}
+    for root, repository in by_root.items():
         try:
             repository.run("rev-parse", "--git-dir")
         except repos.GitError as error:
@@ -253,36 +258,14 @@ def _check_repositories() -> Iterator[Check]:
                 yield Check("Git", FAULT, f"It refuses {root}, which another user owns (safe.directory).", remedy)
 
 
-def _known_repositories() -> dict[Path, repos.Repository]:
-    """With the one that the user is in."""
-    found = []
-    if not exclusions.exclusion_for(Path.cwd()):
-        found.append(repos.repository_containing(Path.cwd()))
-    for checkout in Checkout.objects.order_by("pk"):
-        if checkout.is_present():
-            found.append(repos.repository_at(checkout.root))
-    return {repository.root: repository for repository in found if repository}
-
-
-def _check_exclusions() -> Check:
-    try:
-        folders = [entry.folder for entry in exclusions.current_exclusions()]
-    except Refused as refusal:
-        return Check("Kept out", FAULT, str(refusal))
-    return Check("Kept out", OK, ", ".join(folders) or "Nothing.")
-
-
 def _check_sharing() -> Iterator[Check]:
     for project in Project.objects.filter(sharing=True):
         for checkout in project.present_checkouts():
-            yield _sharing_in(checkout)
+            problem = team_files.sharing_problem(checkout.root)
+            if problem:
+                yield Check("Sharing", FAULT, f"{checkout}: {problem}", "Mend that, or run `pilot-memory share off`.")
+            else:
+                yield Check("Sharing", OK, f"On in {checkout}.")
     for line in incoming.unreadable_lines()[:MAX_NAMED_LINES]:
         finding = "{checkout}/{file}:{line}: {message}.".format(**line)
         yield Check("Archives", NOTE, finding, "Mend or delete that line; the others are read.")
-
-
-def _sharing_in(checkout: Checkout) -> Check:
-    problem = team_files.sharing_problem(checkout.root)
-    if problem:
-        return Check("Sharing", FAULT, f"{checkout}: {problem}", "Mend that, or run `pilot-memory share off`.")
-    return Check("Sharing", OK, f"On in {checkout}.")

@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 
-import psutil
 from django.db.models import Max, Q
 from typing_extensions import TypedDict
 
@@ -20,6 +19,7 @@ from memories.archives import incoming
 from memories.index import embedding, vectors
 from memories.models import Counter, Memory, Project
 from memories.projects import plain_folders
+from memories.system import process_control
 from memories.text.timestamps import iso_utc
 from pilot_site import __version__
 from pilot_site.server import control
@@ -46,7 +46,7 @@ class Vectors(TypedDict):
 class ProviderReport(TypedDict):
     name: str
     title: str
-    account: str  # empty for the default one
+    account: str  # empty for the default account
     model: str
     cost_warning: str
     state: str
@@ -105,7 +105,7 @@ class Report(TypedDict):
     providers: list[ProviderReport]
     accounts: list[ProviderReport]
     kept_out: list[str]
-    moved_folders: list[str]  # what to run for each
+    moved_folders: list[str]  # the command to run for each
     agents: list[AgentReport]
     last_backup: str | None
     needs_attention: list[str]
@@ -114,9 +114,14 @@ class Report(TypedDict):
 def build_report() -> Report:
     done, total = vectors.vector_counts()
     model_obstacle = embedding.why_model_unavailable()
-    verdict = health.assess_health()
-    summary = verdict.summary()
-    skipped = _skipped_lines()
+    assessment = health.assess_health()
+    summary = assessment.summary()
+    unrecognised = Transcript.objects.filter(unrecognised=True).values_list("path", flat=True)
+    with_skipped_lines = Transcript.objects.filter(Q(unreadable_lines__gt=0) | Q(state__has_key="unfinished"))
+    skipped = [
+        SkippedLines(path=transcript.path, lines=transcript.skipped_lines, causes=transcript.causes)
+        for transcript in with_skipped_lines.order_by("-pk")
+    ]
     return Report(
         version=__version__,
         level=summary.level.value,
@@ -134,8 +139,8 @@ def build_report() -> Report:
         dropped_evidence=Counter.read(bounds.DROPPED_COUNTER),
         refused_findings=Counter.read(findings.REFUSED_COUNTER),
         transcripts_to_import=backlog.transcripts_remaining(),
-        unrecognised_transcripts=_unrecognised_transcripts(),
-        unreadable_transcript_lines=sum(one["lines"] for one in skipped),
+        unrecognised_transcripts=list(unrecognised[:MAX_NAMED_TRANSCRIPTS]),
+        unreadable_transcript_lines=sum(transcript["lines"] for transcript in skipped),
         unreadable_transcripts=skipped[:MAX_NAMED_TRANSCRIPTS],
         lost_notes=spool.lost_note_names(),
         unreadable_archive_lines=incoming.unreadable_lines(),
@@ -147,60 +152,69 @@ def build_report() -> Report:
         semantic_search=not model_obstacle,
         semantic_search_reason=model_obstacle,
         vectors=Vectors(done=done, total=total),
-        providers=list(map(_provider_report, verdict.defaults)),
-        accounts=list(map(_provider_report, verdict.accounts)),
+        providers=list(map(_provider_report, assessment.defaults)),
+        accounts=list(map(_provider_report, assessment.accounts)),
         kept_out=[entry.folder for entry in exclusions.current_exclusions()],
         moved_folders=_moved_folders(),
         agents=_agent_reports(),
         last_backup=_last_backup(),
-        needs_attention=verdict.faults,
+        needs_attention=assessment.faults,
     )
 
 
 def _server_report() -> ServerReport | None:
-    server = control.server_address()
-    if not server:
+    address = control.server_address()
+    if not address:
         return None
-    try:
-        size = psutil.Process(server["pid"]).memory_info().rss
-    except psutil.Error:
-        size = None
-    return ServerReport(url=server["url"], pid=server["pid"], memory_bytes=size)
+    pid = address["pid"]
+    return ServerReport(url=address["url"], pid=pid, memory_bytes=process_control.resident_bytes(pid))
 
 
-def _unrecognised_transcripts() -> list[str]:
-    paths = Transcript.objects.filter(unrecognised=True).values_list("path", flat=True)
-    return list(paths[:MAX_NAMED_TRANSCRIPTS])
+def _provider_report(report: ConditionReport) -> ProviderReport:
+    provider = report.provider
+    return ProviderReport(
+        name=provider.agent,
+        title=registry.agent_title(provider.agent),
+        account=provider.account,
+        model=provider.model,
+        cost_warning=cost_warning(provider),
+        state=report.state,
+        condition=report.condition.value,
+        label=report.condition.label,
+        reason=report.reason,
+        remedy=report.remedy,
+        needs_user=report.needs_user,
+        retry_at=_iso_or_none(report.retry_at),
+        checked_at=_iso_or_none(provider.checked_at),
+    )
 
 
-def _skipped_lines() -> list[SkippedLines]:
-    """The latest transcripts first."""
-    transcripts = Transcript.objects.filter(Q(unreadable_lines__gt=0) | Q(state__has_key="unfinished"))
-    return [
-        SkippedLines(path=one.path, lines=one.skipped_lines, causes=one.causes) for one in transcripts.order_by("-pk")
-    ]
+def cost_warning(provider: Provider) -> str:
+    if not provider.model or interface.CLIS[provider.agent].is_low_cost(provider.model):
+        return ""
+    return f"It distils with {provider.model}, which is not a low-cost model as far as Pilot knows. {COSTLY_MODEL_NOTE}"
 
 
 def _moved_folders() -> list[str]:
-    """Of the projects that have something to bring along."""
+    """Return advice to run `join` for each moved plain folder that has left memories or sessions behind."""
     messages = []
-    for former in plain_folders.stranded_checkouts():
-        has_memories = Memory.objects.filter(project=former.project_id, status=Memory.Status.ACTIVE).exists()
-        if has_memories or records.project_sessions(former.project_id).exists():
-            messages.append(plain_folders.join_advice(former))
+    for checkout in plain_folders.stranded_checkouts():
+        has_memories = Memory.objects.filter(project=checkout.project_id, status=Memory.Status.ACTIVE).exists()
+        if has_memories or records.project_sessions(checkout.project_id).exists():
+            messages.append(plain_folders.join_advice(checkout))
     return messages[:MAX_MOVED_FOLDERS]
 
 
 def _agent_reports() -> list[AgentReport]:
-    """Those that Pilot can connect, then any other that has used the API."""
+    """Return a report for each agent that Pilot can connect, then for any other that has used the API."""
     live = Session.objects.filter(imported=False)
-    heard = dict(live.values_list("agent").annotate(last=Max("heard_at")))
+    last_heard = dict(live.values_list("agent").annotate(last=Max("heard_at")))
     reports = []
-    for name in dict.fromkeys([*registry.AGENTS, *heard]):
+    for name in dict.fromkeys([*registry.AGENTS, *last_heard]):
         connected = None
         if name in registry.AGENTS:
             connected = checks.is_connected(name)
-        heard_at = _iso_or_none(heard.get(name))
+        heard_at = _iso_or_none(last_heard.get(name))
         reports.append(AgentReport(name=name, title=registry.agent_title(name), connected=connected, heard_at=heard_at))
     return reports
 
@@ -213,35 +227,5 @@ def _last_backup() -> str | None:
     return iso_utc(datetime.fromtimestamp(timestamp, UTC))
 
 
-def _provider_report(standing: ConditionReport) -> ProviderReport:
-    provider = standing.provider
-    return ProviderReport(
-        name=provider.agent,
-        title=registry.agent_title(provider.agent),
-        account=provider.account,
-        model=provider.model,
-        cost_warning=cost_warning(provider),
-        state=standing.state,
-        condition=standing.condition.value,
-        label=standing.condition.label,
-        reason=standing.reason,
-        remedy=standing.remedy,
-        needs_user=standing.needs_user,
-        retry_at=_iso_or_none(standing.retry_at),
-        checked_at=_iso_or_none(provider.checked_at),
-    )
-
-
 def _iso_or_none(moment: datetime | None) -> str | None:
     return iso_utc(moment) if moment else None
-
-
-def cost_warning(provider: Provider) -> str:
-    if not provider.model or interface.CLIS[provider.agent].is_low_cost(provider.model):
-        return ""
-    return f"It distils with {provider.model}, which is not a low-cost model as far as Pilot knows. {COSTLY_MODEL_NOTE}"
-
-
-def needs_attention() -> list[str]:
-    """Only what will not mend itself."""
-    return health.assess_health().faults

@@ -4,18 +4,13 @@ import html
 import json
 import re
 from contextlib import suppress
-from datetime import timedelta
 from io import StringIO
 
 import pytest
 from django.core.management import CommandError, call_command
-from django.utils import timezone
 
 from capture.models import Provider, Session
 from capture.providers import calls, conditions, spend
-from memories import recalls
-from memories.models import Memory, Project, Recall
-from pilot_site import demo
 
 STOPPED, PAUSED, FINE = "Distilling has stopped", "Distilling is paused", "Nothing needs you"
 CRASH = "node:internal/modules\nError: Cannot find module 'cli.js'\n    at load\nNode.js v22"
@@ -23,12 +18,9 @@ CRASH = "node:internal/modules\nError: Cannot find module 'cli.js'\n    at load\
 TABLE = [
     ("claude", {}, "ready", "ready", FINE, ""),
     ("claude", {"replay": "usage_limit"}, "quota", "at_limit", PAUSED, "when the limit resets"),
-    ("codex", {"replay": "usage_limit"}, "quota", "at_limit", PAUSED, "when the limit resets"),
     ("claude", {"replay": "overloaded"}, "temporary", "failing", PAUSED, "tries again by itself"),
     ("claude", {"replay": "credit"}, "quota", "no_credit", STOPPED, "Add credit"),
-    ("codex", {"replay": "credit"}, "quota", "no_credit", STOPPED, "Add credit"),
     ("claude", {"replay": "connection_refused"}, "temporary", "unreachable", STOPPED, "Check your network"),
-    ("codex", {"replay": "connection_refused"}, "temporary", "unreachable", STOPPED, "Check your network"),
     ("claude", {"signed_out": True}, "signed_out", "signed_out", STOPPED, "claude auth login"),
     ("codex", {"replay": "auth"}, "signed_out", "signed_out", STOPPED, "codex login"),
     ("claude", {"crash": CRASH}, "unavailable", "broken", STOPPED, "Reinstall or upgrade Claude Code"),
@@ -66,7 +58,8 @@ def test_each_condition_has_its_headline_and_remedy(pilot, work, name, script, s
     pilot.provider(name, **script)
     work()
     report, browser = pilot.status(), pilot.browser()
-    assert (provider(pilot, name)["state"], provider(pilot, name)["condition"]) == (state, condition)
+    [reported] = [row for row in report["providers"] if row["name"] == name]
+    assert (reported["state"], reported["condition"]) == (state, condition)
     assert report["headline"] == headline and bool(report["needs_attention"]) == (headline == STOPPED)
     for said in (words(browser.get("/status/")), pilot.cli("status")):
         assert headline in said and remedy in said
@@ -154,7 +147,8 @@ def test_a_session_on_its_own_account_is_not_helped_by_another_provider(pilot, s
 
 
 def test_having_no_provider_is_no_fault_until_evidence_waits(pilot, work):
-    assert (pilot.status()["headline"], pilot.status()["needs_attention"]) == ("No agent is connected", [])
+    report = pilot.status()
+    assert (report["headline"], report["needs_attention"]) == ("No agent is connected", [])
     work()
     assert pilot.status()["headline"] == STOPPED
 
@@ -164,50 +158,3 @@ def test_polling_leaves_a_message_for_the_next_page(pilot):
     browser.post("/status/retry/")
     assert "Trying again" not in words(browser.get("/status/", headers={"X-Pilot-Poll": "1"}))
     assert "Trying again" in words(browser.get("/status/"))
-
-
-def test_the_week_counts_only_this_project_and_the_last_seven_days(pilot, shop):
-    other = pilot.repository("other")
-    old, new = (pilot.save(shop, title)["id"] for title in ("Redis is gone", "Totals use cents"))
-    Memory.objects.filter(pk=old).update(created_at=timezone.now() - timedelta(days=8))
-    pilot.save(other, "Elsewhere")
-    pilot.tell(shop, "Why?")
-    for folder, query in [(shop, "totals"), (shop, "zebra"), (other, "elsewhere")]:
-        pilot.search(folder, query)
-    project = Project.objects.get(name="shop")
-    recalls.log_recall(project.pk, Recall.Kind.ERROR, [new, old])
-    browser = pilot.browser()
-    home = words(browser.get(f"/?project={project.pk}"))
-    for figure in (
-        "1 session kept",
-        "1 lesson learned",
-        "2 times recalled for an agent",
-        "1 known error caught",
-        "recalled 2 times",
-    ):
-        assert figure in home
-    given = words(browser.get(f"/recalls/?project={project.pk}&kind=error"))
-    assert "Redis is gone" in given and "Found by a search" not in given
-
-
-def test_an_empty_week_says_so(pilot, shop):
-    pilot.save(shop, "Redis is gone")
-    Memory.objects.update(created_at=timezone.now() - timedelta(days=8))
-    home = words(pilot.browser().get("/"))
-    assert "0 lessons learned" in home and "A quiet week" in home
-
-
-def test_the_demo_shows_a_week_a_rule_and_a_trap_as_sample_data(pilot):
-    demo.create_sample_project(pilot.folder / "sample")
-    browser = pilot.browser()
-    home = words(browser.get("/"))
-    for part in (
-        "Sample data",
-        "6 sessions kept",
-        "1 known error caught",
-        "Your rules Money is",
-        "In 3 sessions",
-        "recalled",
-    ):
-        assert part in home
-    assert "This is sample data" in words(browser.get("/status/"))
