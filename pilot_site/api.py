@@ -33,7 +33,7 @@ from pilot_site.erasure.deletion import Erased
 from pilot_site.status import health, overview
 
 THIS_SESSION = "this"
-STEPS_TO_A_FIELD = 2  # such as "body" and the parameter's name, which mean nothing to the caller
+ERROR_PATH_PREFIX = 2  # steps such as "body" and the parameter's name, which mean nothing to the caller
 
 logger = logging.getLogger(__name__)
 
@@ -64,10 +64,10 @@ def erase_session(
     """With the id `this`, it is the session that is asking. `session` is the agent's own id for it, if it knows."""
     cleanup.finish_erasures()  # in case this is a second try
     if id == THIS_SESSION:
-        found = deletion.find_calling_session(checkout_to_read(cwd), agent, session)
+        target = deletion.find_calling_session(checkout_to_read(cwd), agent, session)
     else:
-        found = records.get_session(id, memory_details.asking_checkout(cwd))
-    return deletion.erase_session(found)
+        target = records.get_session(id, memory_details.asking_checkout(cwd))
+    return deletion.erase_session(target)
 
 
 @memories_router.delete("/memories/{id}", response=MemoryDetail | Erased, operation_id="pilot_site_history_api_forget")
@@ -93,7 +93,7 @@ for router in (memories_router, capture_router, knowledge_router):
 
 
 class Swept(TypedDict):
-    """There is nothing to tell."""
+    """The answer is an empty object."""
 
 
 @api.get("/status", response=overview.Report, operation_id="pilot_site_api_get_status")
@@ -104,7 +104,7 @@ def get_status(request: HttpRequest) -> overview.Report:
 
 @api.post("/sweep", response=Swept, include_in_schema=False)
 def sweep(request: HttpRequest) -> Swept:
-    """A command has changed the history from another process. Returns once the lines that can be written are."""
+    """Catch up after a command changed the history in another process. Shared lines are written before it returns."""
     for project in Project.objects.filter(sharing=True):
         outgoing.write_due_lines(project)
     tasks.queue_due_work(everywhere=True)
@@ -123,7 +123,7 @@ def refused(request: HttpRequest, error: Refused) -> HttpResponse:
 
 @api.exception_handler(ValidationError)
 def invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
-    detail = describe_errors(error.errors, skip=STEPS_TO_A_FIELD)
+    detail = describe_errors(error.errors, skip=ERROR_PATH_PREFIX)
     return middleware.json_error(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
 
 

@@ -43,7 +43,7 @@ def main() -> None:
 
 
 def _run(argv: list[str]) -> None:
-    """Django's own dispatcher would obey a `--settings` or `--pythonpath` that is part of a query."""
+    """Run a command. Pilot's own bypass Django's dispatcher, which would obey a `--settings` inside a query."""
     import django
     from django.core import management
 
@@ -57,7 +57,7 @@ def _run(argv: list[str]) -> None:
 
 
 def command_overview() -> str:
-    """Pilot's own commands, without the thirty that Django adds."""
+    """Return the usage text, which lists Pilot's own commands without the thirty that Django adds."""
     import django
     from django.core import management
 

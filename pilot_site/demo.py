@@ -1,4 +1,4 @@
-"""An invented project, for `demo`."""
+"""The invented project that the `demo` command shows. Its contents are in `demo.toml`."""
 
 import tomllib
 from datetime import date, datetime, timedelta
@@ -8,10 +8,9 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
-from capture import models
 from capture.events.factory import Event
 from capture.evidence import intake
-from capture.models import Evidence, Session, Spend
+from capture.models import Evidence, Session, Spend, digest_of
 from capture.providers import installations, interface
 from capture.traps import learner
 from knowledge.concepts import operations
@@ -38,7 +37,7 @@ def create_sample_project(root: Path) -> None:
     (settings.DATA_DIR / MARKER_FILE).touch()
     for name in interface.CLIS:
         installations.set_allowed(name, False)
-    _write(root, sample["files"])
+    _write_files(root, sample["files"])
     checkout = _make_repository(root)
     for entry in sample["memories"]:
         _add_memory(checkout, entry)
@@ -47,7 +46,7 @@ def create_sample_project(root: Path) -> None:
     learner.learn_from_new_evidence()
     for entry in sample["recalls"]:
         _add_recall(checkout, entry)
-    _write(root, sample["files_later"])  # so that some memories describe code that has changed
+    _write_files(root, sample["files_later"])  # so that some memories describe code that has changed
     for entry in sample["concepts"]:
         _add_concept(checkout, entry)
     _add_spend(sample["tokens_per_day"])
@@ -76,7 +75,7 @@ def _add_memory(checkout: Checkout, fields: Entry) -> None:
     writer.store_lines(checkout.project, [memory])
     for kind, excerpt in sources:
         memory.sources.create(
-            digest=models.digest_of(f"{memory.session} {excerpt}"),
+            digest=digest_of(f"{memory.session} {excerpt}"),
             kind=kind,
             excerpt=excerpt,
             at=at,
@@ -102,7 +101,7 @@ def _add_session(checkout: Checkout, entry: Entry) -> None:
 
 
 def _event(session: Session, kind: str, text: str, at: datetime, branch: str) -> Event:
-    """The sample's kind "failure" is a command that failed, and an edit's second word is its file."""
+    """Build an event. In the sample, the kind "failure" is a failed command, and an edit's second word is its file."""
     failed = kind == "failure"
     if failed:
         kind = "command"
@@ -113,7 +112,7 @@ def _event(session: Session, kind: str, text: str, at: datetime, branch: str) ->
 
 
 def _add_recall(checkout: Checkout, entry: Entry) -> None:
-    """Memories are named by how their titles begin, and evidence by how its text does."""
+    """Store a recall. The sample names memories by how their titles begin, and evidence by how its text does."""
     names = []
     for title in entry.get("memories", []):
         memory = Memory.objects.get(title__startswith=title)
@@ -122,9 +121,9 @@ def _add_recall(checkout: Checkout, entry: Entry) -> None:
         evidence = Evidence.objects.filter(text__startswith=text).earliest("at")
         names.append(str(evidence))
     at = _hours_ago(entry["hours_ago"])
-    receipt = new_uid()
+    log_entry = new_uid()
     for name in names:
-        Recall.objects.create(project=checkout.project, receipt=receipt, kind=entry["kind"], name=name, at=at)
+        Recall.objects.create(project=checkout.project, receipt=log_entry, kind=entry["kind"], name=name, at=at)
 
 
 def _add_concept(checkout: Checkout, fields: Entry) -> None:
@@ -141,7 +140,7 @@ def _add_spend(tokens_per_day: list[int]) -> None:
         Spend.objects.create(day=day, provider=provider, calls=tokens // TOKENS_A_CALL, tokens=tokens)
 
 
-def _write(root: Path, contents: dict[str, str]) -> None:
+def _write_files(root: Path, contents: dict[str, str]) -> None:
     root.mkdir(exist_ok=True)
     for name, text in contents.items():
         (root / name).write_text(text)

@@ -1,4 +1,4 @@
-"""Loading this module writes nothing; `pilot_site.storage.data_folder.prepare_data_folder` makes the data folder."""
+"""Django's settings. Loading them writes nothing: `storage.data_folder` makes the data folder."""
 
 import hashlib
 import os
@@ -30,7 +30,7 @@ SECRET_FILE = DATA_DIR / "secret_key"
 
 
 def _secret_key() -> str:
-    """The stored one, unless that is missing or cut short. The server then stores the new one."""
+    """Return the stored key, or a new one if that is missing or cut short. The server then stores the new one."""
     new = secrets.token_urlsafe(50)
     try:
         stored = SECRET_FILE.read_text()

@@ -4,9 +4,8 @@ from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
 from capture.views import session_pages
-from pilot_site import middleware
 from pilot_site.api import api
-from pilot_site.views import erase_pages, home_page, status_page
+from pilot_site.views import erase_pages, home_page, sign_in, status_page
 
 urlpatterns = [
     path("api/v1/", api.urls),  # first, since hooks wait for it
@@ -20,10 +19,10 @@ urlpatterns = [
     path("projects/<int:id>/erase/", erase_pages.erase_project, name="erase_project"),
     path("status/", status_page.show_status, name="status"),
     path("status/retry/", status_page.retry_synthesis, name="retry"),
-    path("sign-in/", middleware.sign_in),
+    path("sign-in/", sign_in.sign_in),
     path("sign-out/", LogoutView.as_view(next_page="memories"), name="sign_out"),
     path("admin/login/", RedirectView.as_view(pattern_name="admin:index")),  # Django's own is open to anyone
     path("admin/", admin.site.urls),
 ]
 
-handler404 = middleware.not_found
+handler404 = sign_in.not_found

@@ -1,3 +1,5 @@
+"""The template filters that all of the Console's pages share."""
+
 import json
 import re
 from datetime import datetime
@@ -15,7 +17,7 @@ IN_BACKTICKS = re.compile(r"`([^`\n]{1,200})`")
 
 
 def _wrapped(text: str, pattern: re.Pattern[str], tag: str) -> SafeString:
-    """The text as HTML, with each match inside the tag. If the pattern has a group, only that is kept of a match."""
+    """Return the text as HTML, with each match inside the tag. Of a pattern with a group, only the group is kept."""
     pieces = []
     done = 0
     for match in pattern.finditer(text):
@@ -29,6 +31,7 @@ def _wrapped(text: str, pattern: re.Pattern[str], tag: str) -> SafeString:
 
 @register.filter
 def marked(text: str, marker: re.Pattern[str] | None) -> SafeString:
+    """Highlight the words that a search matched."""
     if not marker:
         return escape(text)
     return _wrapped(text, marker, "mark")
@@ -36,7 +39,7 @@ def marked(text: str, marker: re.Pattern[str] | None) -> SafeString:
 
 @register.filter
 def with_code(text: object) -> SafeString:
-    """Messages put commands in backticks."""
+    """Show what a message has in backticks as code."""
     return _wrapped(str(text), IN_BACKTICKS, "code")
 
 
@@ -52,7 +55,7 @@ def concept_words(text: str) -> str:
 
 @register.filter
 def moment(value: object) -> datetime | None:
-    """A time in this machine's zone."""
+    """Return a datetime or an ISO string as a time in this machine's zone."""
     if isinstance(value, datetime):
         return value.astimezone()
     parsed = parse_time(value)

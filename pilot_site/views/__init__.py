@@ -1,1 +1,1 @@
-"""The Console's pages that span apps: home, status and erasing."""
+"""The Console's pages that span apps: home, status, erasing and signing in. Their templates are in `templates/`."""

@@ -1,4 +1,4 @@
-"""Erasing, which cannot be undone: a page that asks, and one that says where copies are left."""
+"""Erasing in the Console. It cannot be undone, so a GET asks first, and a POST says where copies remain."""
 
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_http_methods
@@ -17,27 +17,26 @@ QUOTED_ID_CHARS = 40
 @pages.show_refusals
 def erase_evidence(request: HttpRequest, id: str) -> HttpResponse:
     try:
-        found = evidence_kind.get_evidence(id)
+        evidence = evidence_kind.get_evidence(id)
     except NotFound:
-        return _not_there(request, id)
-    project = found.session.project
+        return _already_gone_page(request, id)
+    project = evidence.session.project
     if request.method == "POST":
-        return _done(request, project, deletion.erase_evidence(found))
-    return pages.render_page(request, "erase.html", project, section="sessions", evidence=found)
+        return _erased_page(request, project, deletion.erase_evidence(evidence))
+    return pages.render_page(request, "erase.html", project, section="sessions", evidence=evidence)
 
 
 @require_http_methods(["GET", "POST"])
 @pages.show_refusals
 def erase_session(request: HttpRequest, id: str) -> HttpResponse:
     try:
-        found = records.get_session(id)
+        session = records.get_session(id)
     except NotFound:
-        return _not_there(request, id)
+        return _already_gone_page(request, id)
     if request.method == "POST":
-        return _done(request, found.project, deletion.erase_session(found))
-    return pages.render_page(
-        request, "erase.html", found.project, section="sessions", session=records.session_row(found)
-    )
+        return _erased_page(request, session.project, deletion.erase_session(session))
+    row = records.session_row(session)
+    return pages.render_page(request, "erase.html", session.project, section="sessions", session=row)
 
 
 @require_http_methods(["GET", "POST"])
@@ -47,16 +46,16 @@ def erase_project(request: HttpRequest, id: int) -> HttpResponse:
     if not project:
         raise NotFound(pages.UNKNOWN_PROJECT)
     if request.method == "POST":
-        return _done(request, project, deletion.erase_project(project))
+        return _erased_page(request, project, deletion.erase_project(project))
     return pages.render_page(request, "erase.html", project, section="sessions", checkouts=project.checkouts.all())
 
 
-def _done(request: HttpRequest, project: Project, erased: Erased) -> HttpResponse:
+def _erased_page(request: HttpRequest, project: Project, erased: Erased) -> HttpResponse:
     return pages.render_page(request, "erased.html", project, section="sessions", summary=erased["summary"])
 
 
-def _not_there(request: HttpRequest, id: str) -> HttpResponse:
-    """As when the form is sent a second time, or gone back to."""
+def _already_gone_page(request: HttpRequest, id: str) -> HttpResponse:
+    """Say that nothing is left to erase, as when the form is sent a second time or gone back to."""
     summary = [f"Pilot no longer has {id[:QUOTED_ID_CHARS]}.", "There is nothing left to erase."]
     code = 200 if request.method == "POST" else NotFound.status
     return pages.render_page(request, "erased.html", None, code, section="sessions", summary=summary)

@@ -1,3 +1,5 @@
+"""The Status page, and its button that retries distilling."""
+
 from collections import Counter
 
 from django.contrib import messages

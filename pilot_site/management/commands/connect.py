@@ -45,22 +45,18 @@ class Command(base.PilotCommand):
         self.say(*installer.connect_agents(agents))
         when = "are remembered once that is done"
         for name in agents:
-            is_captured = self.tell_of_obstacles(INTEGRATIONS[name])
+            is_captured = self.report_obstacles(INTEGRATIONS[name])
             if is_captured:
                 when = "are now remembered"
         self.say(f"New sessions {when}. To bring in past ones: `pilot-memory import_transcripts`.")
 
-    def tell_of_obstacles(self, agent: Integration) -> bool:
-        """Returns whether its sessions are captured."""
+    def report_obstacles(self, agent: Integration) -> bool:
+        """Print what keeps an agent's sessions from being captured or distilled. Return whether they are captured."""
         obstacles = list(checks.capture_obstacles(agent, os.environ))
         for obstacle in obstacles:
             self.say(f"{agent.title}: {obstacle.finding} {obstacle.remedy}")
-        if agent.provider:
-            self.tell_if_cannot_distil(agent)
-        return not any(obstacle.is_fatal for obstacle in obstacles)
-
-    def tell_if_cannot_distil(self, agent: Integration) -> None:
-        obstacle = checks.synthesis_obstacle(agent, agent.home(os.environ), os.environ)
-        if obstacle:
+        synthesis_obstacle = agent.provider and checks.synthesis_obstacle(agent, agent.home(os.environ), os.environ)
+        if synthesis_obstacle:
             self.say(f"Pilot can capture {agent.title}'s sessions, but cannot distil with it yet.")
-            self.say(f"  {obstacle.finding} {obstacle.remedy}")
+            self.say(f"  {synthesis_obstacle.finding} {synthesis_obstacle.remedy}")
+        return not any(obstacle.is_fatal for obstacle in obstacles)

@@ -1,7 +1,6 @@
 import argparse
 import os
 import signal
-import subprocess
 import sys
 import tempfile
 import webbrowser
@@ -13,7 +12,7 @@ from django.core.management.base import CommandParser
 from capture.client import server
 from capture.registry import AGENTS
 from memories.management.base import PilotCommand
-from memories.system import directories
+from memories.system import directories, process_control
 from pilot_site import demo
 from pilot_site.server import main
 from pilot_site.storage import data_folder
@@ -28,7 +27,7 @@ class Command(PilotCommand):
         parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        self.opens = not options["print"] and sys.stdout.isatty()
+        self.opens_browser = not options["print"] and sys.stdout.isatty()
         if options["inside"]:
             data_folder.prepare_data_folder()
             demo.create_sample_project(options["inside"])
@@ -36,17 +35,17 @@ class Command(PilotCommand):
             return
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with tempfile.TemporaryDirectory(prefix="pilot-demo-") as folder:
-            run_in(folder, only_print=options["print"])
+            run_in_child(folder, only_print=options["print"])
 
     def announce(self, link: str) -> None:
         self.say(f"Sample data, gone when you press Ctrl-C. Console: {link}")
         self.stdout.flush()
-        if self.opens:
+        if self.opens_browser:
             webbrowser.open(link)
 
 
-def run_in(folder: str, only_print: bool) -> None:
-    """Settings name the data folder as they load, so the demo needs a process of its own."""
+def run_in_child(folder: str, only_print: bool) -> None:
+    """Run the demo in a process of its own, since settings name the data folder as they load."""
     environment = dict(os.environ)
     variables = [agent.home_variable for agent in AGENTS.values()]
     for name in [directories.DATA_DIR_VARIABLE, *variables]:
@@ -54,7 +53,7 @@ def run_in(folder: str, only_print: bool) -> None:
     command = server.pilot_command("demo", "--inside", f"{folder}/shop")
     if only_print:
         command.append("--print")
-    with subprocess.Popen(command, env=environment, process_group=0) as child:
+    with process_control.start_in_group(command, env=environment) as child:
         try:
             child.wait()
         except KeyboardInterrupt:

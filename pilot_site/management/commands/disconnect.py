@@ -26,25 +26,25 @@ class Command(base.PilotCommand):
         if options["erase"] and not options["project"]:
             raise Refused("--erase needs --project DIR.")
         if options["project"]:
-            self.keep_out(options["project"], erase=options["erase"])
+            self.exclude(options["project"], erase=options["erase"])
         elif options["agent"]:
             self.say(*installer.disconnect_agents([options["agent"]]))
         else:
             self.say(*installer.disconnect_agents(list(checks.AGENT_NAMES)))
 
-    def keep_out(self, folder: Path, erase: bool) -> None:
-        entry = excluded_folders.exclude_folder(folder)
-        self.say(f"{entry.folder} is kept out of Pilot, with everything below it and its worktrees.")
-        for checkout in entry.checkouts:
+    def exclude(self, folder: Path, erase: bool) -> None:
+        exclusion = excluded_folders.exclude_folder(folder)
+        self.say(f"{exclusion.folder} is kept out of Pilot, with everything below it and its worktrees.")
+        for checkout in exclusion.checkouts:
             if Path(checkout).exists():
                 self.say(f"  and {checkout}")
-        projects = excluded_folders.projects_with_data(entry)
+        projects = excluded_folders.projects_with_data(exclusion)
         if not projects:
             return
         names = ", ".join(map(str, projects))
         if erase or self.agrees(f"Erase what Pilot holds of {names}, for good?", default=False):
-            for erased in excluded_folders.erase_excluded_data(entry):
+            for erased in excluded_folders.erase_excluded_data(exclusion):
                 self.say(*erased["summary"])
         else:
-            command = f"pilot-memory disconnect --project {shlex.quote(entry.folder)} --erase"
+            command = f"pilot-memory disconnect --project {shlex.quote(exclusion.folder)} --erase"
             self.say(f"Pilot still holds what it had of {names}. To erase that: `{command}`.")

@@ -1,4 +1,4 @@
-"""Django's command, which would write over the history if its output were named so."""
+"""Django's `dumpdata`, except that it refuses to write over a file in the data folder."""
 
 from typing import Any
 

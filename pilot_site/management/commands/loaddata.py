@@ -1,4 +1,4 @@
-"""Django's command, after a backup: it overwrites any row that has the id of one in its file."""
+"""Django's `loaddata`, after a backup, since it overwrites any row that has the id of one in its file."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Django's command, without its ways to lose what users stored."""
+"""Django's `migrate`, after a backup, and without the options that could lose what users stored."""
 
 from typing import Any
 

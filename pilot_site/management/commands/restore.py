@@ -22,10 +22,10 @@ class Command(base.PilotCommand):
         self.changes_history = not options["dry_run"]
         with self.progress("Restoring") as progress:
             report = restore.restore_backup(options["file"], options["dry_run"], progress)
-        self.answer(options, asdict(report), *sentences(report, options["dry_run"]))
+        self.answer(options, asdict(report), *describe_report(report, options["dry_run"]))
 
 
-def sentences(report: record_merge.RestoreReport, dry_run: bool) -> Iterator[str]:
+def describe_report(report: record_merge.RestoreReport, dry_run: bool) -> Iterator[str]:
     restored = "Would restore" if dry_run else "Restored"
     put_aside = "would be put aside" if dry_run else "is put aside"
     memories = plural(report.memories, "memory", "memories")

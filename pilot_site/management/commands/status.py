@@ -32,37 +32,37 @@ class Command(PilotCommand):
         if not control.server_address() and not files.is_disk_full():  # a server probes, with its sessions' keys
             calls.probe_default_accounts()
         report = overview.build_report()
-        lines = [f"{label:14}{text}" for label, text in rows(report)]
+        lines = [f"{label:14}{text}" for label, text in _status_rows(report)]
         self.answer(options, report, *lines)
 
 
-def when(moment: str | None) -> str:
+def _format_time(moment: str | None) -> str:
     if not moment:
         return "never"
     return render.local_time(moment)
 
 
-def rows(report: overview.Report) -> Iterator[Row]:
+def _status_rows(report: overview.Report) -> Iterator[Row]:
     yield "Status", "{headline}. {explanation}".format(**report).strip()
     if report["server"]:
         yield "Server", f"running at {report['server']['url']}"
     else:
         yield "Server", "not running; it starts on demand"
-    yield from _stored(report)
+    yield from _storage_rows(report)
     for agent in report["agents"]:
-        yield "Agent", _agent(agent)
+        yield "Agent", _describe_agent(agent)
     for provider in report["providers"] + report["accounts"]:
-        yield "Provider", _provider(provider)
+        yield "Provider", _describe_provider(provider)
     for folder in report["kept_out"]:
         yield "Kept out", folder
     for advice in report["moved_folders"]:
         yield "Moved", advice
-    yield from _spent(report)
-    yield "Last backup", when(report["last_backup"])
-    yield from _faults(report)
+    yield from _spend_rows(report)
+    yield "Last backup", _format_time(report["last_backup"])
+    yield from _fault_rows(report)
 
 
-def _stored(report: overview.Report) -> Iterator[Row]:
+def _storage_rows(report: overview.Report) -> Iterator[Row]:
     projects = plural(report["projects"], "project")
     yield "Memories", f"{report['memories']:,} in {projects}"
     sessions = plural(report["sessions"], "session")
@@ -79,20 +79,20 @@ def _stored(report: overview.Report) -> Iterator[Row]:
         yield "Search", f"by words only. {report['semantic_search_reason']}"
 
 
-def _agent(agent: overview.AgentReport) -> str:
+def _describe_agent(agent: overview.AgentReport) -> str:
     connection = CONNECTIONS[agent["connected"]]
-    heard = when(agent["heard_at"])
+    heard = _format_time(agent["heard_at"])
     return f"{agent['title']}: {connection}; last heard from: {heard}"
 
 
-def _provider(provider: overview.ProviderReport) -> str:
+def _describe_provider(provider: overview.ProviderReport) -> str:
     title = provider["title"]
     if provider["account"]:
         title += f" ({provider['account']})"
     condition = provider["label"].lower()
     sentences = [f"{title}: {condition}.", provider["reason"], provider["remedy"]]
     if provider["retry_at"]:
-        sentences.append(f"Next try: {when(provider['retry_at'])}.")
+        sentences.append(f"Next try: {_format_time(provider['retry_at'])}.")
     if provider["cost_warning"]:
         sentences.append(provider["cost_warning"])
     elif provider["model"]:
@@ -100,7 +100,7 @@ def _provider(provider: overview.ProviderReport) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _spent(report: overview.Report) -> Iterator[Row]:
+def _spend_rows(report: overview.Report) -> Iterator[Row]:
     yield "Tokens today", "{tokens_today:,} of {token_ceiling:,}".format(**report)
     given = report["given_this_week"]
     hints = plural(given["hints"], "hint")
@@ -114,7 +114,7 @@ def _spent(report: overview.Report) -> Iterator[Row]:
         yield "Spend", SPEND.format(calls_made=calls, **day)
 
 
-def _faults(report: overview.Report) -> Iterator[Row]:
+def _fault_rows(report: overview.Report) -> Iterator[Row]:
     if report["unreadable_transcript_lines"]:
         yield "Unreadable", plural(report["unreadable_transcript_lines"], "transcript line")
     for transcript in report["unreadable_transcripts"]:

@@ -97,9 +97,10 @@ def titles_by_page(console, path):
     return found
 
 
-@pytest.mark.parametrize(("path", "view"), [("/", home_page), ("/sharing/", sharing_pages)])
-def test_memories_come_in_pages(pilot, shop, console, monkeypatch, path, view):
-    monkeypatch.setattr(view, "PAGE", 2)
+@pytest.mark.parametrize("path", ["/", "/sharing/"])
+def test_memories_come_in_pages(pilot, shop, console, monkeypatch, path):
+    monkeypatch.setattr(home_page, "PAGE_SIZE", 2)
+    monkeypatch.setattr(sharing_pages, "PAGE", 2)
     for title in ("Apples", "Boats", "Cats"):
         pilot.save(shop, title)
     assert titles_by_page(console, path) == [["Cats", "Boats"], ["Apples"]]
@@ -160,7 +161,7 @@ def outdated_summary(pilot, shop, console):
 
 def test_the_server_counts_a_small_project_at_once(console, outdated_summary, queue):
     assert shown_count(console) == 2
-    assert "refresh" not in queue.waiting()
+    assert "refresh_summary" not in queue.waiting()
 
 
 def test_the_server_counts_a_large_project_in_the_background(console, outdated_summary, queue, monkeypatch):
