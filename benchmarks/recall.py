@@ -74,7 +74,7 @@ def report_pruned_recall(scratch, sets, scopes):
     django.setup()
     from memories.index import vectors
     from memories.projects.resolver import checkout_for
-    from memories.search import engine, ranking
+    from memories.search import engine, parameters, ranking
 
     covered_share = vectors.SHORTLIST / LARGE_PROJECT
     for name, queries in sets.items():
@@ -85,7 +85,7 @@ def report_pruned_recall(scratch, sets, scopes):
             vectors.SHORTLIST = max(shortlist, ranking.POOLS[0])
             vectors.EXACT_SCAN = vectors.SHORTLIST
             checkout = checkout_for(str(scope.project))
-            rows = engine.search_text(checkout, query["query"], limit=TOP).results
+            rows = engine.run_search(parameters.SearchRequest(query["query"], limit=TOP), checkout).results
             recalls.append(recall([row["uid"] for row in rows], query))
         print(f"{name}, pruned as at {LARGE_PROJECT:,}: {statistics.mean(recalls):.3f}")
 

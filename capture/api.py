@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from capture import tasks
 from capture.events import factory
 from capture.evidence import intake
-from capture.hints import error_hint, prompt_hint, start_hint
+from capture.hints import dispatch
 from capture.ingest import callers, privacy
 from capture.models import Evidence, Session
 from capture.providers import keyring
@@ -22,24 +22,21 @@ from capture.synthesis import pipeline
 from memories import recalls
 from memories import tasks as memory_tasks
 from memories.api import FilePath, Here, Name, Neighbours, Offset, request_folder
-from memories.archives import incoming
 from memories.lib import jobs
 from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout, Recall
 from memories.projects.resolver import checkout_for, checkout_to_read
 from memories.projects.worktree_paths import relative_path
-from memories.recalls import Hint, Recipient
+from memories.recalls import Recipient
 from memories.results import memory_details
 from memories.schemas import AnyRow, SessionDetail, SessionRow
 from memories.search import timeline
-from memories.text.strings import clip_middle, printable, redact_and_strip
+from memories.text.strings import printable, redact_and_strip
 from memories.text.timestamps import parse_time
 
 MAX_EVENTS = 1000
 MAX_VARIABLES = 10_000
 MAX_TEXT_CHARS = 1_000_000
-SCANNED_CHARS = 100_000  # of an output, as head and tail
-UNKNOWN_COMMAND = "?"
 
 router = Router(tags=["capture"])
 
@@ -148,7 +145,7 @@ def _to_event(body: EvidenceIn, number: int, checkout: Checkout) -> factory.Even
     redacted_paths = map(redact_and_strip, posted.files)
     paths = [relative_path(path, checkout.root) for path in redacted_paths if path]
     kind: str = posted.kind
-    if kind in Evidence.SAID:
+    if kind in Evidence.MESSAGES:
         message = next(factory.message_events("", kind, posted.text), None)
         text = message.text if message else ""
     else:
@@ -197,7 +194,12 @@ def get_context(request: HttpRequest, body: ContextIn) -> Context:
     except Excluded:
         return Context(text="", ids=[])
     recipient = Recipient(body.agent, printable(body.session), printable(body.subagent))
-    kind, hint = _hint_for(body, checkout, recipient, cwd)
+    hint_request = dispatch.HintRequest(
+        checkout, cwd, recipient, body.prompt, body.command, body.output, is_from_hook=body.signs
+    )
+    if hint_request.moment in (dispatch.Moment.SESSION_START, dispatch.Moment.PROMPT):
+        jobs.queue_task(tasks.read_transcripts)
+    kind, hint = dispatch.choose_hint(hint_request)
     answer = Context(text=hint.text, ids=hint.ids)
     if hint.ids and checkout.pk:
         log_entry = recalls.hint_entry(checkout.project_id, kind, recipient, hint)
@@ -206,22 +208,6 @@ def get_context(request: HttpRequest, body: ContextIn) -> Context:
         else:
             recalls.append_entry(log_entry)
     return answer
-
-
-def _hint_for(body: ContextIn, checkout: Checkout, recipient: Recipient, cwd: str) -> tuple[Recall.Kind, Hint]:
-    if body.command or body.output:
-        if not body.signs:  # for the hook, this was done at the prompt
-            incoming.read_if_changed(checkout)
-        command = body.command or UNKNOWN_COMMAND
-        output = clip_middle(body.output, SCANNED_CHARS)
-        return Recall.Kind.ERROR, error_hint.hint_for_error(checkout, recipient, command, output)
-    if body.prompt:
-        jobs.queue_task(tasks.read_transcripts)
-        return Recall.Kind.PROMPT, prompt_hint.hint_for_prompt(checkout, recipient, body.prompt)
-    if body.subagent:
-        return Recall.Kind.OPENING, start_hint.hint_for_subagent_start(checkout.project)
-    jobs.queue_task(tasks.read_transcripts)
-    return Recall.Kind.OPENING, start_hint.hint_for_session_start(checkout, recipient.session, cwd)
 
 
 @router.get("/sessions", response=SessionPage, tags=["history"], operation_id="pilot_site_history_api_list_sessions")

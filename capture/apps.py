@@ -21,7 +21,7 @@ class CaptureConfig(AppConfig):
         integration.register_integration(ClaudeCode())
         integration.register_integration(Codex())
         kinds.register_kind(evidence_kind.EVIDENCE_KIND)
-        writer.errors_stored.connect(known_errors.on_errors_named)
+        writer.errors_stored.connect(known_errors.on_errors_stored)
         before_join.connect(project_changes.merge_histories)
         projects_joined.connect(project_changes.reapply_erasures)
         project_split.connect(project_changes.split_history)

@@ -171,7 +171,7 @@ class Evidence(models.Model):
         DONE = "done"
         KEPT = "kept", "History only"  # not distilled, and not waiting to be
 
-    SAID = (Kind.PROMPT, Kind.REPLY)
+    MESSAGES = (Kind.PROMPT, Kind.REPLY)
     WAITING = (State.PENDING, State.ASIDE)
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="evidence")
@@ -284,7 +284,7 @@ class Provider(models.Model):
         return self.name
 
     @classmethod
-    def of(cls, name: str) -> "Provider":
+    def named(cls, name: str) -> "Provider":
         """Return the provider with this name, unsaved if there is no row yet."""
         stored = cls.objects.filter(name=name).first()
         return stored or cls(name=name)
@@ -294,7 +294,7 @@ class Provider(models.Model):
         return self.name.partition("/")[0]
 
     @property
-    def is_resting(self) -> bool:
+    def is_cooling_down(self) -> bool:
         if not self.failed_at or not self.retry_at:
             return False
         # A failure that lies in the future means that the clock was put back.
@@ -387,12 +387,12 @@ class Trap(models.Model):
         return f"trap {self.signature}"
 
     @property
-    def occasion(self) -> str:
+    def evidence_label(self) -> str:
         """The id of the evidence in which the error was last met."""
         return f"e{self.evidence_id}"
 
     @property
-    def cure_occasion(self) -> str:
+    def fix_evidence_label(self) -> str:
         """The id of the evidence in which the fix last worked."""
         return f"e{self.cure_evidence_id}"
 
@@ -401,7 +401,7 @@ class Trap(models.Model):
         owner = Session.objects.filter(pk=models.OuterRef("session"), project=self.project_id)
         return Sighting.objects.filter(models.Exists(owner), signature=self.signature)
 
-    def occasions(self) -> models.QuerySet[Sighting]:
+    def failed_sightings(self) -> models.QuerySet[Sighting]:
         """Return the sightings in which a command failed."""
         return self.sightings().filter(is_harmless=False)
 

@@ -48,7 +48,7 @@ def synthesize() -> None:
     outcome = pipeline.distil_due_batches(timeout=0)
     if not outcome.stopped_because:
         return
-    retry_times = [provider.retry_at for provider in Provider.objects.all() if provider.is_resting]
+    retry_times = [provider.retry_at for provider in Provider.objects.all() if provider.is_cooling_down]
     first_retry = min(filter(None, retry_times), default=None)
     if first_retry:
         seconds = (first_retry - timezone.now()).total_seconds()

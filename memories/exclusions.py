@@ -43,7 +43,7 @@ class Exclusion(BaseModel, frozen=True):
     def folders(self) -> tuple[str, ...]:
         return (self.folder, *self.checkouts)
 
-    def holds(self, path: Path | str) -> bool:
+    def contains(self, path: Path | str) -> bool:
         """Return whether the path names one of the excluded folders or something below one. No link is followed."""
         return any(_is_within(str(path), folder) for folder in self.folders)
 
@@ -127,7 +127,7 @@ def _first_covering(exclusions: list[Exclusion], folder: Path) -> Exclusion | No
             folders.append(Path(os.path.realpath(repository.common_dir)))
     with_ancestors = set(folders).union(*(path.parents for path in folders))
     for exclusion in exclusions:
-        if any(map(exclusion.holds, folders)) or any(map(exclusion.is_at, with_ancestors)):
+        if any(map(exclusion.contains, folders)) or any(map(exclusion.is_at, with_ancestors)):
             return exclusion
     return None
 
@@ -227,7 +227,7 @@ def _load_list(data_dir: Path, *signatures: str) -> ExclusionList:
     stored = _read_first_valid(_existing_copies(data_dir))
     worktrees = _seen_worktrees(data_dir / WORKTREES_FILE)
     for position, exclusion in enumerate(stored.entries):
-        checkouts = tuple(worktree.folder for worktree in worktrees if exclusion.holds(worktree.repository))
+        checkouts = tuple(worktree.folder for worktree in worktrees if exclusion.contains(worktree.repository))
         stored.entries[position] = exclusion.merged_with(Exclusion(folder=exclusion.folder, checkouts=checkouts))
     return stored
 

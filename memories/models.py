@@ -167,7 +167,7 @@ class Line(models.Model):
         return self.settled or (self.held and not self.carrier.get("is_uncommitted"))
 
     @property
-    def is_passing(self) -> bool:
+    def is_unmerged_shared(self) -> bool:
         """Whether it is a coworker's line that has not reached the default branch."""
         return self.origin == Origin.SHARED and not self.settled and not self.clone
 

@@ -58,7 +58,7 @@ class Recipient:
     def __str__(self) -> str:
         return f"{self.session} {self.subagent}".strip()
 
-    def given(self, project_id: int, *kinds: str) -> set[str]:
+    def already_hinted(self, project_id: int, *kinds: str) -> set[str]:
         """Return the names that this recipient has already had in hints of these kinds."""
         recipient = str(self)
         names: set[str] = set()

@@ -140,7 +140,7 @@ def _is_in_use(project: Project) -> bool:
     day_began = time.time() - WORKING_DAY_SECONDS
     for repositories in tracker.checkouts_by_clone(project).values():
         for repository in repositories:
-            if repository.moved_at() > day_began:
+            if repository.head_moved_at() > day_began:
                 return True
     return False
 

@@ -32,7 +32,7 @@ class NameSet:
         return name in self.exact or name.startswith(self.prefixes)
 
 
-class AccountVariables:
+class NotedVariables:
     """The variables and options that choose an agent's account: those that may be written down, and secret ones."""
 
     def __init__(self, plain: object, secret: object, session_variable: object = "") -> None:
@@ -56,11 +56,11 @@ class AccountVariables:
         return noted
 
 
-def load_account_variables(data_dir: str, agent: str) -> AccountVariables | None:
+def load_account_variables(data_dir: str, agent: str) -> NotedVariables | None:
     entry = _load_entry(data_dir, agent)
     if "plain" not in entry or "secret" not in entry:
         return None
-    return AccountVariables(entry["plain"], entry["secret"], entry.get("session_variable", ""))
+    return NotedVariables(entry["plain"], entry["secret"], entry.get("session_variable", ""))
 
 
 def project_folder_variable(data_dir: str, agent: str) -> str:
@@ -79,7 +79,7 @@ def _load_entry(data_dir: str, key: str) -> dict[str, object]:
     return entry
 
 
-def read_environment(agent: str, variables: AccountVariables | None) -> dict[str, str]:
+def read_environment(agent: str, variables: NotedVariables | None) -> dict[str, str]:
     """Return this process's whole environment, with the agent's program and the options that choose its account.
 
     Other options are left out, since a command line can also hold the user's prompt.

@@ -251,10 +251,3 @@ def _write_privately(path: str, content: bytes, flag: int) -> None:
         os.write(file, content)
     finally:
         os.close(file)
-
-
-def saved_opening(data_dir: str, cwd: str) -> str:
-    """The note for this checkout as the server last saved it."""
-    from capture.client import saved_hints
-
-    return saved_hints.saved_start_hint(data_dir, saved_hints.GitLocation(cwd))

@@ -19,7 +19,6 @@ CHECK_SECONDS = 60  # the least time between two checks that hooks ask for
 RESTART_SECONDS = 10  # the least time between two unattended starts, in case the server cannot run
 WAKE_SECONDS = 5
 CREDENTIALS_SECONDS = 0.15
-CREDENTIALS_POLL_SECONDS = 0.05
 POLL_SECONDS = 0.05
 SHORTEST_TIMEOUT = 0.001  # zero would make the socket non-blocking
 RECEIVE_BYTES = 64 << 10
@@ -138,7 +137,7 @@ def send_credentials(
             patience = START_SECONDS if is_data_folder_locked(data_dir) else RESTART_SECONDS
             if time.monotonic() - began >= patience:
                 return
-            time.sleep(CREDENTIALS_POLL_SECONDS)
+            time.sleep(POLL_SECONDS)
 
     if not deliver():
         start_in_background(data_dir)
@@ -256,7 +255,3 @@ def _touch(path: str) -> None:
     file = os.open(path, os.O_CREAT | os.O_WRONLY, 0o600)
     os.close(file)
     os.utime(path)
-
-
-def pid_namespace() -> str:
-    return processes.pid_namespace()

@@ -26,7 +26,7 @@ def is_agent_installed(agent: Integration) -> bool:
     """Return whether the agent's program can be found, or it has left transcripts."""
     if shutil.which(agent.name) or installations.find_program(agent):
         return True
-    return any(agent.reader.history(agent.home(os.environ)))
+    return any(agent.reader.find_transcripts(agent.home(os.environ)))
 
 
 def is_connected(name: str) -> bool:
@@ -37,7 +37,7 @@ def is_connected(name: str) -> bool:
 
 def needs_connecting(name: str) -> bool:
     """Return whether an agent lacks any of Pilot's entries, unless the user disconnected it on purpose."""
-    if not Provider.of(name).allowed:
+    if not Provider.named(name).allowed:
         return False
     return bool(config_fault(name) or upgrade_notice(name))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from capture import registry
-from capture.client.agent_environment import AccountVariables
+from capture.client.agent_environment import NotedVariables
 from capture.connections import config_files, launchers
 from capture.connections.config_files import CAPTURE_EVENTS, ConfigFile
 from capture.providers import interface
@@ -107,7 +107,7 @@ class Integration(Agent):
         return {"plain": plain, "secret": secret, "session_variable": self.session_variable}
 
     def note(self, environment: Environment) -> dict[str, str]:
-        return AccountVariables(**self.hook_variables()).note(dict(environment))
+        return NotedVariables(**self.hook_variables()).note(dict(environment))
 
 
 INTEGRATIONS: dict[str, Integration] = {}  # by agent

@@ -141,7 +141,7 @@ def is_continuation_prompt(prompt: str) -> bool:
 
 def is_small_talk(row: Evidence) -> bool:
     """Return whether a prompt or a reply carries no information, such as "thanks" or "go on"."""
-    if row.kind not in Evidence.SAID or len(row.text) > SMALL_TALK_CHARS:
+    if row.kind not in Evidence.MESSAGES or len(row.text) > SMALL_TALK_CHARS:
         return False
     for word in letters.split_words(row.text):
         lower = word.lower()

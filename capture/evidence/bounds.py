@@ -48,7 +48,7 @@ def age_waiting_evidence() -> None:
         return
     Counter.add(MINUTES_AWAKE, 1)
     now = Counter.read(MINUTES_AWAKE)
-    old_tools = _waiting_live().exclude(kind__in=Evidence.SAID).filter(minute__lt=now - TOOL_MINUTES)
+    old_tools = _waiting_live().exclude(kind__in=Evidence.MESSAGES).filter(minute__lt=now - TOOL_MINUTES)
     old_messages = _waiting_live().filter(minute__lt=now - MESSAGE_MINUTES)
     for too_old in (old_tools, old_messages):
         _expire(list(too_old.values_list("pk", flat=True)))
@@ -99,7 +99,7 @@ def _waiting_live() -> QuerySet[Evidence]:
 
 def _least_valuable(among: QuerySet[Evidence], excess: int) -> list[int]:
     """Return ids that add up to `excess` bytes: tool output, failures, replies, then prompts, each oldest first."""
-    tools = among.exclude(kind__in=Evidence.SAID)
+    tools = among.exclude(kind__in=Evidence.MESSAGES)
     groups = [
         tools.filter(failed=False),
         tools.filter(failed=True),

@@ -43,7 +43,7 @@ class EventLocator:
             if WINDOWS_FOLDER.match(folder):
                 self.by_cwd[cwd] = self.worktrees.own
             else:  # an imported transcript may name a folder where the checkout used to be
-                self.by_cwd[cwd] = self.worktrees.around(folder) or Worktree(Path(folder))
+                self.by_cwd[cwd] = self.worktrees.containing(folder) or Worktree(Path(folder))
 
     def text(self, event: Event) -> str:
         """Return the event's text with its paths relative to the repository."""
@@ -79,9 +79,9 @@ class EventLocator:
         named = _branch_name(event.branch)
         worktree = ran_in
         if any(file.worktree for file in files):
-            worktree = self.worktrees.holder(files)
+            worktree = self.worktrees.with_most_files(files)
         elif is_recent and _names_its_branch(event):
-            worktree = self.worktrees.on(event.branch) or ran_in
+            worktree = self.worktrees.on_branch(event.branch) or ran_in
         if worktree != ran_in:
             return self._revision_elsewhere(event, worktree, is_recent)
 
@@ -90,7 +90,7 @@ class EventLocator:
         if not worktree.repository:
             return Revision(named or worktree.branch, event.commit)
         commit = worktree.commit or event.commit
-        is_checked_out_elsewhere = named and self.worktrees.on(named) not in (None, worktree)
+        is_checked_out_elsewhere = named and self.worktrees.on_branch(named) not in (None, worktree)
         if is_checked_out_elsewhere:
             return Revision(worktree.branch, commit)
         if _names_its_branch(event) and named != worktree.branch:  # the worktree has changed branch since
@@ -173,7 +173,7 @@ def _removed_worktrees(worked_in: dict[str, str], worktrees: Worktrees) -> Itera
     for folder, branch in worked_in.items():
         if not os.path.isabs(folder) or os.path.lexists(folder):
             continue
-        enclosing = worktrees.around(folder)
+        enclosing = worktrees.containing(folder)
         if enclosing is None:
             yield folder, _branch_name(branch)
         elif enclosing.repository is None:
@@ -203,10 +203,10 @@ def normalize_paths_in_text(text: str, kind: str, command_lines: int, worktrees:
         return text
     if kind == Evidence.Kind.EDIT:
         headline, newline, change = text.partition("\n")
-        return worktrees.respell(headline) + newline + change
+        return worktrees.normalize_text(headline) + newline + change
     if kind != Evidence.Kind.COMMAND and not text.startswith(PROMPT_SIGN):
-        return worktrees.respell(text)
+        return worktrees.normalize_text(text)
     parts = text.split("\n", command_lines)
     if len(parts) > command_lines:
-        parts[-1] = worktrees.respell(parts[-1])  # the output
+        parts[-1] = worktrees.normalize_text(parts[-1])  # the output
     return "\n".join(parts)

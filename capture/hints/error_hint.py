@@ -45,7 +45,7 @@ def hint_for_error(checkout: Checkout, recipient: Recipient, command: str, outpu
     if traps and all(trap.is_dismissed for trap in traps):
         return Hint()
 
-    given = recipient.given(checkout.project_id, Recall.Kind.ERROR)
+    given = recipient.already_hinted(checkout.project_id, Recall.Kind.ERROR)
     new_traps = [trap for trap in traps if not trap.is_dismissed and trap.name not in given]
     new_memory_ids = [pk for pk in memory_ids if str(pk) not in given]
     precedent = _first_precedent(new_traps, recipient.session)
@@ -76,7 +76,7 @@ def _first_precedent(traps: list[Trap], session_key: str) -> Precedent | None:
     for trap in traps:
         if not trap.is_met_in(session_key):
             return Precedent(trap, trap.sessions, trap.evidence_id)
-        elsewhere = trap.occasions().exclude(session__key=session_key)
+        elsewhere = trap.failed_sightings().exclude(session__key=session_key)
         latest = elsewhere.order_by("-at").values_list("evidence_id", flat=True).first()
         if latest:
             return Precedent(trap, trap.sessions - 1, latest)
@@ -100,7 +100,9 @@ def _trap_hint(precedent: Precedent, memory: Memory | None, checkout: Checkout) 
     lead = f"{HEADING} {error} came up in {plural(precedent.sessions, 'earlier session')}."
     if trap.cure:
         fix = fixes.describe_fix(trap, FIX_BYTES)
-        return Hint(f"{lead} What worked in {trap.cure_sessions}: {fix} ({trap.cure_occasion}).", [trap.cure_occasion])
+        return Hint(
+            f"{lead} What worked in {trap.cure_sessions}: {fix} ({trap.fix_evidence_label}).", [trap.fix_evidence_label]
+        )
     memory = memory or known_errors.memory_for_trap(trap)
     if memory:
         return Hint(f"{lead} It is in {_describe_memory(memory, checkout)}.", [memory.pk])

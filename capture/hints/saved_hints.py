@@ -6,7 +6,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
 
 from capture import hook_files
 from capture.evidence import erasure_log
@@ -64,11 +63,6 @@ WRITERS: dict[str, Callable[[], None]] = {
     hook_files.HANDOFFS: handoff.save_handoffs,
     hook_files.KNOWN_ERRORS: known_errors.save_known_errors,
 }
-
-
-def repairable_paths() -> list[Path]:
-    """Return the files that `repair_files` can put back."""
-    return [erasure_log.log_path(), *map(hook_files.hook_file_path, WRITERS)]
 
 
 def repair_files() -> list[str]:

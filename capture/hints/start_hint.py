@@ -140,11 +140,11 @@ def _rules_and_traps_hint(rules: list[Memory], traps: list[Trap], room: int) -> 
             details = f"{trap.sessions} sessions"
             if trap.cure:
                 details += f"; what worked: {fixes.describe_fix(trap, width)}"
-            lines.append(f"{trap.occasion} {quote_as_data(trap.text, width)} ({details})")
+            lines.append(f"{trap.evidence_label} {quote_as_data(trap.text, width)} ({details})")
         text = "\n".join(lines)
         if len(text.encode()) <= room:
             break
-    return Hint(text, [*(rule.pk for rule in rules), *(trap.occasion for trap in traps)])
+    return Hint(text, [*(rule.pk for rule in rules), *(trap.evidence_label for trap in traps)])
 
 
 def _join_lines(*parts: str) -> str:

@@ -127,7 +127,7 @@ def import_notes(path: Path, folders: list[NoteFolder], chosen: Path | None, pro
         for checkout, its_notes in by_checkout.items():
             memories = _new_memories(checkout.project, its_notes, report)
             before = report.added
-            report.take(checkout.project, checkout.root, memories)
+            report.store_lines(checkout.project, checkout.root, memories)
             if report.added > before:
                 name = checkout.project.name
                 report.projects[name] = report.projects.get(name, 0) + report.added - before

@@ -108,7 +108,7 @@ def _transcripts_in(paths: list[Path]) -> Iterator[Path]:
         elif path.is_file():
             yield path
             for reader in READERS.values():
-                yield from reader.children(path)
+                yield from reader.subagent_transcripts(path)
         else:
             raise Refused(f"There is no file or folder {path}.")
 

@@ -55,14 +55,16 @@ def attach_imported_sessions(**signal: Any) -> None:
         fit = _clear_match(checkout, matcher)
         if fit:
             _join_to_match(checkout, fit, matcher)
-            waiting_projects.repair_imported_paths([fit.home.project])
+            waiting_projects.repair_imported_paths([fit.candidate.project])
 
 
 def _clear_match(waiting: Checkout, matcher: ProjectMatcher) -> FolderMatch | None:
     """Return the one project on disk that a waiting checkout's sessions belong to, if that is clear."""
     clues = SessionClues(waiting.root.name, frozenset([f"{waiting.path}/*"]))
-    fits = [fit for fit in matcher.fits(clues) if fit.home.root and fit.home.project != waiting.project]
-    if len({fit.home for fit in fits}) != 1:
+    fits = [
+        fit for fit in matcher.best_matches(clues) if fit.candidate.root and fit.candidate.project != waiting.project
+    ]
+    if len({fit.candidate for fit in fits}) != 1:
         return None
     if fits[0].certainty == Certainty.PLACE:
         return fits[0]
@@ -74,7 +76,7 @@ def _clear_match(waiting: Checkout, matcher: ProjectMatcher) -> FolderMatch | No
     for fit in fits:
         for path in cited:
             relative = os.path.relpath(path, fit.top)
-            if not relative.startswith("..") and os.path.lexists(f"{fit.home.root}/{relative}"):
+            if not relative.startswith("..") and os.path.lexists(f"{fit.candidate.root}/{relative}"):
                 return fit
     return None
 
@@ -90,9 +92,9 @@ def _join_to_match(waiting: Checkout, fit: FolderMatch, matcher: ProjectMatcher)
     cited = set().union(*(row.files for row in evidence), *(memory.files for memory in memories))
     # The paths start at the session's folder, which may have been a subfolder of the repository.
     absolute = {path: os.path.normpath(waiting.root / path) for path in cited}
-    in_repository = relative_paths.map_session_paths(set(absolute.values()), fit.home, matcher)
+    in_repository = relative_paths.map_session_paths(set(absolute.values()), fit.candidate, matcher)
     new_paths = {path: in_repository.get(whole, path) for path, whole in absolute.items()}
-    target = next(checkout for checkout in fit.home.checkouts if checkout.root == fit.home.root)
+    target = next(checkout for checkout in fit.candidate.checkouts if checkout.root == fit.candidate.root)
 
     with transaction.atomic():
         if not Checkout.objects.filter(pk=waiting.pk, project=waiting.project).exists():  # another process was first
@@ -107,5 +109,5 @@ def _join_to_match(waiting: Checkout, fit: FolderMatch, matcher: ProjectMatcher)
         waiting.project.aliases.filter(kind=Alias.Kind.PATH).delete()
         Checkout.objects.filter(pk=waiting.pk).delete()
         if not Path(fit.top).exists():  # like a removed worktree, it goes on naming the project
-            Checkout.objects.get_or_create(path=fit.top, defaults={"project": fit.home.project})
-        joins.join_projects(fit.home.project, waiting.project)
+            Checkout.objects.get_or_create(path=fit.top, defaults={"project": fit.candidate.project})
+        joins.join_projects(fit.candidate.project, waiting.project)

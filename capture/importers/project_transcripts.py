@@ -70,7 +70,7 @@ def _was_worktree_of(repository: repos.Repository, project_name: str, header: Tr
     if any(map(folder.is_relative_to, repository.worktrees())):
         return True
     if header.remote:
-        setting = repository.ask("config", "--get-regexp", r"^remote\.origin\.url$")
+        setting = repository.output_or_empty("config", "--get-regexp", r"^remote\.origin\.url$")
         urls = setting.split()[1:]  # after the setting's name
         origins = {normalise_remote(url, repository.root) for url in urls}
         return normalise_remote(header.remote, repository.root) in origins

@@ -176,7 +176,7 @@ def _any_is_excluded(paths: set[str]) -> bool:
     excluded = exclusions.current_exclusions()
     existing = set()
     for path in filter(os.path.isabs, paths):
-        if any(exclusion.holds(path) for exclusion in excluded):
+        if any(exclusion.contains(path) for exclusion in excluded):
             return True
         while not os.path.lexists(path):  # most words are no path at all, and come to the same few folders
             path = os.path.dirname(path)

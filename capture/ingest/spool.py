@@ -108,7 +108,7 @@ def _watch_session(note: Note) -> Session | None:
     paths = [Path(note["transcript"])]  # before its subagents', so that it is read first
     if note.get("subagent_transcript"):
         paths.append(Path(note["subagent_transcript"]))
-    paths += READERS[agent].children(paths[0])
+    paths += READERS[agent].subagent_transcripts(paths[0])
     for path in filter(Path.is_absolute, paths):
         values = {"path": str(path), "watched_at": now}
         Transcript.objects.update_or_create(session=session, thread=thread_name(path), defaults=values)
@@ -146,14 +146,14 @@ def _account_environment(session: Session, note: Note) -> dict[str, str]:
     if not cli:
         return noted
     program = noted.get(PROGRAM, "")
-    if os.path.isabs(program) and Provider.of(agent.name).program != program:
+    if os.path.isabs(program) and Provider.named(agent.name).program != program:
         Provider.objects.update_or_create(name=agent.name, defaults={"program": program})
 
     earlier = session.surroundings or {}
     pins = {name: value for name, value in earlier.items() if name.startswith(PINNED)}
     if not pins or note["event"] == "SessionStart":  # an agent reads its configuration as it starts
         with suppress(AccountUnavailable):
-            pins = cli.pin(agent.home(noted))
+            pins = cli.accounts.pin_endpoints(agent.home(noted))
     return noted | pins
 
 

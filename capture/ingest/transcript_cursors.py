@@ -192,7 +192,7 @@ def _read_line(transcript: Transcript, reader: TranscriptReader, entry: stream.E
     was_private = bool(state.get("private"))
     reader.note(at=entry.get("timestamp"))
     try:
-        reader.complete(entry, Path(transcript.path))
+        reader.inline_outputs(entry, Path(transcript.path))
         scope = privacy.PathScope()
         if exclusions.current_exclusions():  # usually there are none
             open_calls = privacy.PathScope(*state.get("reach", ()))
@@ -221,7 +221,7 @@ def _read_line(transcript: Transcript, reader: TranscriptReader, entry: stream.E
     elif scope.is_excluded:
         state.setdefault(EXCLUDED_AT, _latest_time(state).isoformat())
     elif not is_private and session.private_spans and privacy.was_private_at(session, _latest_time(state)):
-        reader.disown()
+        reader.ignore_transcript()
         return []
     return events
 

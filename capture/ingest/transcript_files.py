@@ -30,4 +30,4 @@ def all_transcripts() -> Iterator[Path]:
     for agent in AGENTS.values():
         folders = [agent.home(os.environ), *installations.connected_homes(agent)]
         for folder in dict.fromkeys(folders):
-            yield from agent.reader.history(folder)
+            yield from agent.reader.find_transcripts(folder)

@@ -71,7 +71,7 @@ class Mending:
         row.text = locations.normalize_paths_in_text(row.text, row.kind, row.command_lines, worktrees)
         row.size = len(row.text.encode())
         if moved:
-            holder = worktrees.holder(moved.values())
+            holder = worktrees.with_most_files(moved.values())
             if not is_of_the_checkout(row.branch, worktrees):
                 self.former[str(holder.root)] = row.branch  # the transcript knew
             elif holder.branch:
@@ -113,7 +113,7 @@ class Mending:
 
 def naming(worktrees, *fields):
     """The rows that may have a path in another worktree. JSON spells only ASCII as it is."""
-    signs = set(worktrees.signs)
+    signs = set(worktrees.path_markers)
     if len(signs) > MAX_SIGNS or not all(sign.isascii() for sign in signs):
         signs = {"/"}
     return reduce(or_, (Q(**{f"{field}__icontains": sign}) for field in fields for sign in signs))

@@ -75,10 +75,10 @@ class Account:
     def provider(self) -> Provider:
         """Return the row that records how calls under this account have gone."""
         if self.is_default:
-            return Provider.of(self.agent.name)
+            return Provider.named(self.agent.name)
         description = str(self)
         digest = hashlib.sha256(description.encode()).hexdigest()
-        provider = Provider.of(f"{self.agent.name}/{digest[:DIGEST_CHARS]}")
+        provider = Provider.named(f"{self.agent.name}/{digest[:DIGEST_CHARS]}")
         provider.account = description
         return provider
 

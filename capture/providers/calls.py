@@ -14,13 +14,14 @@ from django.db import transaction
 from django.utils import timezone
 
 from capture.models import Provider, Session
-from capture.providers import accounts, conditions, guard, installations, spend
+from capture.providers import accounts, conditions, installations, spend
 from capture.providers.accounts import Account
 from capture.providers.conditions import ProbeResult
 from capture.providers.failures import AccountUnavailable, BrokenProgram, Cause, ProviderFailure, State, UnansweredCall
 from capture.providers.interface import CLIS, CliRunner, select_variables
 from capture.registry import AGENTS, OPTION, WITHHELD
 from memories.lib import jobs
+from memories.system import process_guard
 from memories.text.strings import one_line
 
 FOLDER_PREFIX = "pilot-synthesis-"
@@ -107,7 +108,7 @@ def open_runner(account: Account, session: Session | None = None) -> Iterator[Cl
             environment |= accounts.without_options(variables)
             environment["PATH"] = installations.program_search_path(agent)
             environment["PWD"] = str(folder)
-            environment[guard.MARK] = scratch
+            environment[process_guard.MARK] = scratch
             yield CliRunner(program, environment, folder, options, frozenset(secret_names))
     except OSError as error:
         if error.filename == program:
@@ -139,15 +140,6 @@ def _session_model(session: Session) -> str:
     state = session.transcripts.order_by("pk").values_list("state", flat=True).first() or {}
     model = str(state.get("model", ""))
     return model if MODEL_NAME.fullmatch(model) else ""
-
-
-def in_order(_agent: str = "") -> list[Provider]:
-    """Return the rows of the default accounts that may be tried now."""
-    usable = []
-    for provider in installations.default_providers():
-        if provider.allowed and not provider.is_resting and installations.provider_program(provider):
-            usable.append(provider)
-    return usable
 
 
 def probe_default_accounts(even_if_fresh: bool = False) -> bool:

@@ -207,7 +207,7 @@ def report_condition(provider: Provider) -> ConditionReport:
             program=provider.agent,
             sign_in=interface.CLIS[provider.agent].sign_in_command,
         )
-    retry_at = provider.retry_at if provider.is_resting else None
+    retry_at = provider.retry_at if provider.is_cooling_down else None
     return ConditionReport(provider, provider.state, condition, reason, remedy, retry_at)
 
 

@@ -33,14 +33,14 @@ def connect_home(agent: Agent) -> None:
     """Record the home that this process's environment names as connected, and forget the agent's failures."""
     noted = _note_user_environment(agent, os.environ)
     noted["PATH"] = os.environ.get("PATH", "")
-    homes = recorded_homes(agent, Provider.of(agent.name))
+    homes = recorded_homes(agent, Provider.named(agent.name))
     homes[str(agent.home(os.environ))] = noted
     Provider(name=agent.name, environment=noted, homes=homes).save()
 
 
 def disconnect_home(agent: Agent) -> None:
     """Record the home that this process's environment names as disconnected. The last one disallows the agent."""
-    provider = Provider.of(agent.name)
+    provider = Provider.named(agent.name)
     homes = recorded_homes(agent, provider)
     homes[str(agent.home(os.environ))] = None
     provider.homes = homes
@@ -70,7 +70,7 @@ def recorded_homes(agent: Agent, provider: Provider) -> dict[str, NotedEnvironme
 
 
 def connected_homes(agent: Agent) -> dict[Path, NotedEnvironment]:
-    homes = recorded_homes(agent, Provider.of(agent.name))
+    homes = recorded_homes(agent, Provider.named(agent.name))
     return {Path(home): noted for home, noted in homes.items() if noted is not None}
 
 
@@ -85,7 +85,7 @@ def known_homes(agent: Agent) -> dict[Path, NotedEnvironment]:
 
 def is_home_allowed(agent: Agent, home: Path) -> bool:
     """Return whether evidence may go to the agent in this home: the user has disconnected neither."""
-    provider = Provider.of(agent.name)
+    provider = Provider.named(agent.name)
     folder = str(home)
     is_disconnected = folder in provider.homes and provider.homes[folder] is None
     return provider.allowed and not is_disconnected
@@ -97,10 +97,10 @@ def default_home(agent: Agent) -> Path | None:
     standard = agent.standard_home()
     if standard in homes:
         return standard
-    every_home = {*map(str, homes), *Provider.of(agent.name).homes}
+    every_home = {*map(str, homes), *Provider.named(agent.name).homes}
     if len(every_home) > 1:
         return None
-    is_standard_in_use = any(agent.reader.history(standard))
+    is_standard_in_use = any(agent.reader.find_transcripts(standard))
     if is_standard_in_use:
         return None
     [only_home] = homes
@@ -151,7 +151,7 @@ def _places_off_path(agent: Agent) -> Iterator[Path]:
         root = Path(absolute.anchor)
         matches = filter(Path.exists, root.glob(str(absolute.relative_to(root))))
         yield from sorted(matches, key=os.path.getctime, reverse=True)
-    last_seen = Provider.of(agent.name).program
+    last_seen = Provider.named(agent.name).program
     if last_seen:
         yield Path(last_seen)
 
@@ -194,3 +194,12 @@ def _read_script(path: str) -> str:
     if not content.startswith(b"#!"):
         return ""
     return files.decode_text(content, "replace")
+
+
+def usable_default_providers() -> list[Provider]:
+    """Return the rows of the default accounts that may be tried now."""
+    usable = []
+    for provider in default_providers():
+        if provider.allowed and not provider.is_cooling_down and provider_program(provider):
+            usable.append(provider)
+    return usable

@@ -15,11 +15,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from capture.providers import guard
 from capture.providers.failures import BrokenProgram, Cause, ProviderFailure, State, UnansweredCall
 from capture.registry import Environment
 from memories.lib import files, jobs
-from memories.system import process_control
+from memories.system import process_control, process_guard
 
 CALL_SECONDS = 180
 PROBE_SECONDS = 30
@@ -167,8 +166,10 @@ class CliRunner:
 
     def run(self, *arguments: str, stdin: str = "", seconds: float = PROBE_SECONDS) -> CliOutput:
         """Run the program in the process group of a guard, and kill all that it started before returning."""
-        mark = self.environment[guard.MARK]
-        leader = process_control.start_in_group([sys.executable, "-I", guard.__file__, mark], stdin=subprocess.PIPE)
+        mark = self.environment[process_guard.MARK]
+        leader = process_control.start_in_group(
+            [sys.executable, "-I", process_guard.__file__, mark], stdin=subprocess.PIPE
+        )
         with leader, tempfile.TemporaryFile() as prompt:
             prompt.write(stdin.encode())
             prompt.seek(0)
@@ -185,7 +186,7 @@ class CliRunner:
                     stdout, stderr = _collect_output(child, seconds)
                 finally:
                     child.kill()
-                    guard.kill_marked_processes(mark)
+                    process_guard.kill_marked_processes(mark)
                     process_control.kill_group(leader.pid)  # last, so that the guard takes over if Pilot dies here
         return CliOutput(child.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
 
@@ -216,9 +217,6 @@ class ProviderCli(ABC):
 
     @abstractmethod
     def is_low_cost(self, model: str) -> bool: ...
-
-    def pin(self, home: Path) -> dict[str, str]:
-        return self.accounts.pin_endpoints(home)
 
     def is_signed_in(self, probe: CliOutput) -> bool:
         """Return whether the CLI's command for the status of its login found one."""

@@ -89,7 +89,7 @@ def _own_route_only(account: Account, session: Session) -> list[Route]:
 
 
 def _may_be_tried(provider: Provider, session: Session) -> bool:
-    if not provider.is_resting:
+    if not provider.is_cooling_down:
         return True
     # A run of bad answers may be one session's doing, so each other session still gets a try.
     return conditions.gives_bad_answers(provider) and not session.setbacks

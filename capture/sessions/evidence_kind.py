@@ -39,7 +39,7 @@ def evidence_documents(refs: Collection[int]) -> Iterator[Document]:
     agents = dict(Session.objects.filter(pk__in=session_ids).values_list("pk", "agent"))
     for row in rows:
         is_pending = row.state in Evidence.WAITING and row.kind != Evidence.Kind.READ
-        is_worth_embedding = row.kind in Evidence.SAID or row.failed
+        is_worth_embedding = row.kind in Evidence.MESSAGES or row.failed
         weight = _weight(row)
         for passage in _passages(row):
             yield Document(
@@ -75,7 +75,7 @@ def _passages(row: Evidence) -> Iterable[str]:
     for path in row.files:
         if path not in row.text:
             text += f"\n{path}"
-    if row.kind in Evidence.SAID:
+    if row.kind in Evidence.MESSAGES:
         return split_into_passages(text)
     return [text]
 

@@ -69,8 +69,8 @@ def _was_made_elsewhere(edit: Evidence, cited: Evidence, worktrees: Worktrees) -
         return False
     if edit.branch == cited.branch and edit.commit == cited.commit:
         return False
-    edited_in = worktrees.on(edit.branch, edit.commit)
-    cited_in = worktrees.on(cited.branch, cited.commit)
+    edited_in = worktrees.on_branch(edit.branch, edit.commit)
+    cited_in = worktrees.on_branch(cited.branch, cited.commit)
     if edited_in and cited_in:
         return edited_in != cited_in
     return edit.branch != cited.branch and _is_own_branch(edit.branch, repository)
@@ -78,10 +78,10 @@ def _was_made_elsewhere(edit: Evidence, cited: Evidence, worktrees: Worktrees) -
 
 def _worktree_of(session: Session, row: Evidence, worktrees: Worktrees) -> Worktree:
     """Return the worktree that now has the files which a piece of evidence is about."""
-    latest = worktrees.around(session.folder or session.checkout.path) or worktrees.own
+    latest = worktrees.containing(session.folder or session.checkout.path) or worktrees.own
     if _is_checked_out(row, latest):
         return latest
-    checked_out = worktrees.on(row.branch, row.commit)
+    checked_out = worktrees.on_branch(row.branch, row.commit)
     if checked_out:
         return checked_out
     repository = worktrees.own.repository

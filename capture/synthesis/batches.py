@@ -188,7 +188,7 @@ def _group_into_items(batch: list[Evidence]) -> list[Item]:
         else:
             item = [row]
             items.append(item)
-            if row.kind not in Evidence.SAID:
+            if row.kind not in Evidence.MESSAGES:
                 last_call[row.headline] = item
     return items
 
@@ -203,7 +203,7 @@ def _has_same_outcome(first: Evidence, second: Evidence) -> bool:
 def _related_memories(session: Session, batch: list[Evidence]) -> list[Memory]:
     """Return the memories that a batch may confirm or correct: its best search results, and the user's latest rules."""
     # A batch has several subjects, so each of its longest messages is searched for separately.
-    messages = sorted((row for row in batch if row.kind in Evidence.SAID), key=lambda row: -row.size)
+    messages = sorted((row for row in batch if row.kind in Evidence.MESSAGES), key=lambda row: -row.size)
     prompts = [row for row in messages if row.kind == Evidence.Kind.PROMPT]
     subjects = prompts[:QUERIES] + messages[:QUERIES] if messages else batch[:QUERIES]
     rankings = []
@@ -253,7 +253,7 @@ def _sessions_that_met_its_error(session: Session, row: Evidence) -> int:
         return 0
     count = 0
     for trap in Trap.objects.filter(project=session.project, signature__in=signatures, is_dismissed=False):
-        earlier = trap.occasions().filter(at__lte=row.at).exclude(session=session.pk)
+        earlier = trap.failed_sightings().filter(at__lte=row.at).exclude(session=session.pk)
         count = max(count, earlier.values("session").distinct().count())
     return count
 

@@ -48,7 +48,7 @@ class Rewind(NamedTuple):
 
 
 class TranscriptReader(ABC):
-    """Turns one agent's transcript lines into events. A subclass implements `header`, `history` and `events`.
+    """Turns one agent's lines into events. A subclass implements `header`, `find_transcripts` and `events`.
 
     `state` is JSON, stored with the cursor, so its keys keep their spelling. Those that all agents share are:
 
@@ -104,7 +104,7 @@ class TranscriptReader(ABC):
 
     @staticmethod
     @abstractmethod
-    def history(home: Path) -> Iterator[Path]:
+    def find_transcripts(home: Path) -> Iterator[Path]:
         """Yield every transcript in the agent's home folder."""
 
     @abstractmethod
@@ -117,7 +117,7 @@ class TranscriptReader(ABC):
         return path
 
     @staticmethod
-    def children(path: Path) -> list[Path]:
+    def subagent_transcripts(path: Path) -> list[Path]:
         """Return the transcripts of this one's subagents, where its path leads to them."""
         return []
 
@@ -129,7 +129,7 @@ class TranscriptReader(ABC):
         """
         return ""
 
-    def complete(self, entry: Entry, path: Path) -> None:  # noqa: B027
+    def inline_outputs(self, entry: Entry, path: Path) -> None:  # noqa: B027
         """Put into the line any output that the agent has stored in a file beside the transcript."""
 
     def folder(self, entry: Entry) -> str:
@@ -156,7 +156,7 @@ class TranscriptReader(ABC):
             if value and isinstance(value, str):
                 self.state[name] = printable(value)[:STATE_VALUE_CHARS]
 
-    def disown(self) -> None:
+    def ignore_transcript(self) -> None:
         """Stop reading for good, since nothing in this transcript belongs in the history."""
         self.state.update(foreign=True, recognised=True, calls={}, early={})
 

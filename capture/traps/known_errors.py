@@ -72,7 +72,7 @@ def dismiss_trap(trap: Trap, is_dismissed: bool) -> None:
 
 
 def _evidence_ids(trap: Trap) -> set[int]:
-    return set(trap.occasions().values_list("evidence_id", flat=True))
+    return set(trap.failed_sightings().values_list("evidence_id", flat=True))
 
 
 def memory_for_trap(trap: Trap) -> Memory | None:
@@ -165,6 +165,6 @@ def save_known_errors() -> None:
         hook_files.write_hook_file(hook_files.KNOWN_ERRORS, f"{header}\n{body}\n".encode() if errors else b"")
 
 
-def on_errors_named(**signal: object) -> None:
+def on_errors_stored(**signal: object) -> None:
     """Write the hook's file at once, not in a task: a coworker's memory is read just before a session's commands."""
     save_known_errors()

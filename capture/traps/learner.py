@@ -79,7 +79,7 @@ def _learn_from(session: Session) -> None:
 
 def _session_steps(session: Session) -> list[Step]:
     """Return a session's shell commands and successful edits, oldest first."""
-    tool_calls = session.evidence.filter(taken_back=False).exclude(kind__in=Evidence.SAID)
+    tool_calls = session.evidence.filter(taken_back=False).exclude(kind__in=Evidence.MESSAGES)
     steps = []
     for row in tool_calls.order_by("at", "pk"):
         run = commands.parse_command_run(row)

@@ -61,7 +61,7 @@ def trap_list(request: HttpRequest) -> HttpResponse:
 
     cards = []
     for trap in page:
-        by_session = trap.occasions().values_list("session").annotate(last=Max("at")).order_by("last")
+        by_session = trap.failed_sightings().values_list("session").annotate(last=Max("at")).order_by("last")
         encounters = [Encounter(f"s{session_id}", at) for session_id, at in by_session]
         if encounters:  # its evidence may have just been erased
             cards.append(_card(trap, encounters, is_active=trap.pk in active_ids))

@@ -144,7 +144,9 @@ def register_shared_repositories(folder: Path) -> Checkout | None:
 def _register_if_shared(root: Path) -> Checkout | None:
     with suppress(Refused, OSError):
         repository = repos.repository_at(root)
-        if repository and ((root / ARCHIVE_FOLDER).is_dir() or repository.ask("ls-tree", "HEAD", "--", ARCHIVE_FOLDER)):
+        if repository and (
+            (root / ARCHIVE_FOLDER).is_dir() or repository.output_or_empty("ls-tree", "HEAD", "--", ARCHIVE_FOLDER)
+        ):
             return checkout_for(str(root))
     return None
 

@@ -101,7 +101,7 @@ def _head_paths(repository: repos.Repository) -> list[Path]:
     """Return the files that change when any worktree's HEAD moves, as when it leaves a branch that alone had a line."""
     paths = []
     for git_dir in [repository.common_dir, *sorted(repository.common_dir.glob("worktrees/*"))]:
-        paths += [git_dir / "HEAD", *replace(repository, git_dir=git_dir).log_paths("HEAD")]
+        paths += [git_dir / "HEAD", *replace(repository, git_dir=git_dir).reflog_paths("HEAD")]
     return paths
 
 

@@ -96,7 +96,9 @@ def _recent_rewrites(repository: Repository, branch: str) -> list[Rewrite]:
     if not repository.ref(ref):
         return []
     since = time.time() - REWRITE_DAYS * 24 * 3600
-    return [rewrite for rewrite in _logged_rewrites(repository, ref, repository.log_stamp(ref)) if rewrite.at > since]
+    return [
+        rewrite for rewrite in _logged_rewrites(repository, ref, repository.reflog_signature(ref)) if rewrite.at > since
+    ]
 
 
 @caches.memoize(CACHED_ANSWERS)

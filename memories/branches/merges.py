@@ -75,7 +75,7 @@ def commit_has_work(repository: Repository, work: Work, commit: str) -> bool:
     try:
         return _has_same_edits(repository, work, commit, DIFF_LINES, _changed_lines)
     except repos.GitError:
-        if not repository.is_partial():
+        if not repository.is_partial_clone():
             raise
     # A partial clone lacks the files' contents, but has their hashes.
     return _has_same_edits(repository, work, commit, DIFF, _new_hashes)

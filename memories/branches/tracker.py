@@ -114,9 +114,9 @@ def _work_stamp(repository: Repository, work: Work) -> str:
             return "ended"
         worktree = repos.repository_at(Path(work.folder))
         return f"{worktree.commit()} {worktree.working_branch()}" if worktree else "gone"
-    branch_log = repository.log_stamp(repos.BRANCH_PREFIX + work.branch)
+    branch_log = repository.reflog_signature(repos.BRANCH_PREFIX + work.branch)
     checkout = _checkout_with_edits(work)
-    head_log = checkout.log_stamp("HEAD") if checkout else ""
+    head_log = checkout.reflog_signature("HEAD") if checkout else ""
     return " ".join([*repository.tips(work.branch), branch_log, head_log])
 
 

@@ -32,7 +32,7 @@ class Visibility:
 
     def lacks(self, line: Line) -> bool:
         """Return whether a line comes from work, or from a coworker's branch, that the checkout does not have."""
-        if line.is_passing and self.root:
+        if line.is_unmerged_shared and self.root:
             signature = files.file_signature(self.root / line.source_file)
             return line.uid not in jsonl.cached_uids_in_file(self.root, line.source_file, signature)
         return line.work_id in self.missing_work_ids
@@ -66,7 +66,12 @@ def visibility_in(project_id: int | None, root: Path | None, refresh: bool = Tru
     checkout = repos.repository_at(root) if root else None
     git_state: tuple[str, ...] = ()
     if checkout:
-        git_state = (checkout.log_stamp("HEAD"), checkout.ref("HEAD"), checkout.commit(), *checkout.default_tips())
+        git_state = (
+            checkout.reflog_signature("HEAD"),
+            checkout.ref("HEAD"),
+            checkout.commit(),
+            *checkout.default_tips(),
+        )
     try:
         return _cached_visibility(project_id, checkout, refresh, git_state, Change.latest(project_id, ["memory"]))
     except _GitFailed as failure:

@@ -67,7 +67,7 @@ def _rename_once(path: str, renames: Renames) -> str:
 
 @caches.memoize(CACHED_CHECKOUTS)
 def _committed_renames(repository: repos.Repository, commit: str) -> Renames:
-    recent = repository.ask("rev-list", f"--max-count={RENAME_COMMITS}", "HEAD")
+    recent = repository.output_or_empty("rev-list", f"--max-count={RENAME_COMMITS}", "HEAD")
     return _list_renames(repository, "diff-tree", "--stdin", "-r", "--no-commit-id", stdin=f"{recent}\n".encode())
 
 

@@ -70,7 +70,7 @@ def read_reflog(repository: repos.Repository, ref: str) -> list[ReflogEntry]:
 def branch_lifetimes(repository: repos.Repository, branch: str) -> list[BranchLifetime]:
     """Return an existing branch's lifetimes, oldest first. A reset to the default branch starts a new one."""
     ref = repos.BRANCH_PREFIX + branch
-    tip = repository.answer("rev-parse", "-q", "--verify", ref)
+    tip = repository.output_or_none("rev-parse", "-q", "--verify", ref)
     if not tip:
         return []
     first, *later = read_reflog(repository, ref) or [ReflogEntry(tip, 0, "")]
@@ -106,7 +106,7 @@ def _continues_after_reset(
 
 def head_log_size(checkout: repos.Repository) -> int:
     """Return the number of entries in HEAD's reflog."""
-    return int(checkout.ask("rev-list", "-g", "--count", "HEAD") or 0)
+    return int(checkout.output_or_empty("rev-list", "-g", "--count", "HEAD") or 0)
 
 
 def next_head_entry(checkout: repos.Repository, size: int) -> ReflogEntry | None:

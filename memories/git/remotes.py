@@ -108,7 +108,7 @@ class SshDestination:
 
 def read_remote_config(repository: repos.Repository) -> RemoteConfig:
     """Return the repository's remote URLs and `insteadOf` settings, except from files in a working tree."""
-    output = repository.ask("config", "-z", "--show-origin", "--get-regexp", CONFIG_KEYS)
+    output = repository.output_or_empty("config", "-z", "--show-origin", "--get-regexp", CONFIG_KEYS)
     fields = output.split("\0")
     origins = fields[0::2]
     settings = fields[1::2]

@@ -32,10 +32,10 @@ REMOTE_SECTION = re.compile(r'^\s*\[remote "([^"]+)"\]', re.MULTILINE)
 class GitError(OSError):
     """Git failed. If it ran to its end, the error has its exit code and what it printed to standard error."""
 
-    def __init__(self, message: str, code: int | None = None, complaint: str = "") -> None:
+    def __init__(self, message: str, code: int | None = None, stderr: str = "") -> None:
         super().__init__(message)
         self.code = code
-        self.complaint = complaint
+        self.stderr = stderr
 
 
 class TreeEntry(NamedTuple):
@@ -72,7 +72,7 @@ class Repository:
             raise GitError(failure) from error
         return process.stdout
 
-    def ask(self, *arguments: str) -> str:
+    def output_or_empty(self, *arguments: str) -> str:
         """Run `git` and return its stripped output, or "" if it fails in any way."""
         try:
             output = self.run(*arguments)
@@ -80,7 +80,7 @@ class Repository:
             return ""
         return _decode(output).strip()
 
-    def answer(self, *arguments: str) -> str | None:
+    def output_or_none(self, *arguments: str) -> str | None:
         """Run a command that exits with 1 to say "no". Return its output, or None for no. Other failures raise."""
         try:
             output = self.run(*arguments)
@@ -198,18 +198,18 @@ class Repository:
     def has_commit(self, commit: str) -> bool:
         if not commit:
             return False
-        return self.answer("rev-parse", "-q", "--verify", f"{commit}^{{commit}}") is not None
+        return self.output_or_none("rev-parse", "-q", "--verify", f"{commit}^{{commit}}") is not None
 
     def is_ancestor(self, commit: str, of: str) -> bool:
         if commit == of:
             return True
-        return self.answer("merge-base", "--is-ancestor", commit, of) is not None
+        return self.output_or_none("merge-base", "--is-ancestor", commit, of) is not None
 
     def merge_base(self, commit: str, others: list[str]) -> str:
         """Return the commit at which `commit` forked from the others, or "" if that is not known."""
         if not (commit and others):
             return ""
-        return self.answer("merge-base", commit, *others) or ""
+        return self.output_or_none("merge-base", commit, *others) or ""
 
     def tree(self, revision: str, folder: str = ".") -> list[TreeEntry]:
         """Return the regular files below a folder of a commit."""
@@ -238,18 +238,18 @@ class Repository:
             position = end + 1
         return contents
 
-    def log_paths(self, ref: str) -> list[Path]:
+    def reflog_paths(self, ref: str) -> list[Path]:
         """Return paths of which one changes with the ref's reflog, whether refs are files or a reftable."""
         folder = self._folder_of(ref)
         return [folder / "logs" / ref, folder / "reftable"]
 
-    def log_stamp(self, ref: str) -> str:
+    def reflog_signature(self, ref: str) -> str:
         """Return a string that changes whenever the ref's reflog does."""
-        return "".join(map(files.file_signature, self.log_paths(ref)))
+        return "".join(map(files.file_signature, self.reflog_paths(ref)))
 
-    def moved_at(self) -> float:
+    def head_moved_at(self) -> float:
         """Return when something was last committed or checked out here."""
-        return max(map(files.modified_at, self.log_paths("HEAD")))
+        return max(map(files.modified_at, self.reflog_paths("HEAD")))
 
     def is_busy(self) -> bool:
         """Return whether a merge, rebase, bisect, cherry-pick or revert is under way."""
@@ -258,7 +258,7 @@ class Repository:
     def is_linked(self) -> bool:
         return self.git_dir != self.common_dir
 
-    def is_partial(self) -> bool:
+    def is_partial_clone(self) -> bool:
         """Return whether this is a partial clone, which lacks some files' contents."""
         return any(self.common_dir.glob("objects/pack/*.promisor"))
 
@@ -272,7 +272,7 @@ class Repository:
         return roots
 
     def email(self) -> str:
-        return self.ask("config", "user.email")
+        return self.output_or_empty("config", "user.email")
 
 
 def repository_at(root: Path) -> Repository | None:
@@ -344,16 +344,18 @@ def _remote_names(config: Path, signature: str) -> list[str]:
 
 @caches.memoize(CACHED_REFTABLE_REFS)
 def _reftable_ref(repository: Repository, name: str, *signatures: str) -> str:
-    target = repository.ask("symbolic-ref", "-q", name)
+    target = repository.output_or_empty("symbolic-ref", "-q", name)
     if target:
         return SYMBOLIC_PREFIX + target
-    return repository.ask("rev-parse", "-q", "--verify", name)
+    return repository.output_or_empty("rev-parse", "-q", "--verify", name)
 
 
 @caches.memoize(CACHED_CONFIGS)
 def _first_logged_branch(repository: Repository, *signatures: str) -> str:
     """Return the branch that the first commit or the clone created, according to the reflogs."""
     first_entries = ("--grep-reflog=^commit (initial)", "--grep-reflog=^clone: ", "--basic-regexp")
-    selectors = repository.ask("log", "-g", "--branches", "--no-show-signature", "--format=%gD", *first_entries)
+    selectors = repository.output_or_empty(
+        "log", "-g", "--branches", "--no-show-signature", "--format=%gD", *first_entries
+    )
     ref, _, _ = selectors.partition("@{")
     return ref.removeprefix(BRANCH_PREFIX)

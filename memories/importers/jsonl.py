@@ -35,7 +35,7 @@ def import_jsonl(path: Path, checkout: Checkout, progress: jobs.Progress = jobs.
         raise Refused(f"There is no .jsonl file in {path}.")
     report = ImportReport()
     lines = _read_lines(paths, report, progress)
-    report.take(checkout.project, checkout.root, _adapt_to_checkout(lines, path, checkout))
+    report.store_lines(checkout.project, checkout.root, _adapt_to_checkout(lines, path, checkout))
     if report.problems and not (report.added or report.already_here):
         raise Refused(f"Nothing in {path} could be read as a memory. {report.problems[0]}")
     return report
@@ -173,7 +173,7 @@ def _unmerged_work(line: AnyLine, unmerged: dict[int, Work]) -> Record:
 
     Without it, a correction from a branch that was never merged would hold everywhere after an import.
     """
-    if line.is_passing:  # a coworker's, from a branch that is only being looked at
+    if line.is_unmerged_shared:  # a coworker's, from a branch that is only being looked at
         return {"unmerged": {"branch": line.branch, "is_ended": True}}
     if line.work_id in unmerged:
         return {"unmerged": model_to_dict(unmerged[line.work_id], fields=serializers.WORK_FIELDS)}

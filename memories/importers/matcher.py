@@ -143,7 +143,7 @@ class KnownProject:
 class FolderMatch:
     """A folder in an imported path that may have been a checkout of a project."""
 
-    home: KnownProject
+    candidate: KnownProject
     top: str  # the folder
     certainty: Certainty
 
@@ -185,14 +185,14 @@ class ProjectMatcher:
         for clues in sessions:
             if clues.name not in options:
                 options[clues.name] = set(self._projects_named(clues.name))
-            matched = {match.home for match in self.fits(clues)}
+            matched = {match.candidate for match in self.best_matches(clues)}
             if matched or clues.own_paths:
                 by_paths[clues] = _only(matched)
                 options[clues.name].add(by_paths[clues])
         by_name = {clues: _only(options[clues.name]) for clues in sessions}
         return by_name | by_paths
 
-    def fits(self, clues: SessionClues) -> list[FolderMatch]:
+    def best_matches(self, clues: SessionClues) -> list[FolderMatch]:
         """Return the most certain of the matches in a session's paths that also explain its name."""
         matches = []
         for path in clues.paths:
@@ -237,7 +237,7 @@ class ProjectMatcher:
         if str(repository.root) != real_path:
             return []
         owner = identity.recognise_project(identity.identify_repository(repository))
-        return [replace(match, certainty=Certainty.PLACE) for match in by_name if match.home.project == owner]
+        return [replace(match, certainty=Certainty.PLACE) for match in by_name if match.candidate.project == owner]
 
     def _projects_named(self, name: str) -> list[KnownProject]:
         """Return the projects that a name may mean. Of namesakes, one that an earlier import chose is preferred."""
@@ -249,11 +249,11 @@ class ProjectMatcher:
 
 def _explains_name(match: FolderMatch, name: str, path: str) -> bool:
     """Whether a session in that checkout, which touched `path`, could have been filed under this name."""
-    if name == os.path.basename(match.top) or name in match.home.names:
+    if name == os.path.basename(match.top) or name in match.candidate.names:
         return True
     folder = os.path.dirname(path)
     inner = folder.removeprefix(match.top).lstrip("/")
-    return match.home.has_folder(name, inner, match.certainty)
+    return match.candidate.has_folder(name, inner, match.certainty)
 
 
 def folders_above(path: str) -> Iterator[str]:

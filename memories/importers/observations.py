@@ -190,7 +190,7 @@ def _names_of_checkout(chosen: Checkout, folder: Path, all_clues: set[SessionClu
         if candidate.project != chosen.project:
             subfolders -= candidate.filed_names | candidate.imported_names
     for clues in all_clues:
-        matched = {match.home.project for match in matcher.fits(clues)}
+        matched = {match.candidate.project for match in matcher.best_matches(clues)}
         if (matched or clues.own_paths) and matched != {chosen.project}:
             subfolders.discard(clues.name)
     return subfolders | {chosen.project.name, chosen.root.name, folder.name}
@@ -216,7 +216,7 @@ def _is_excluded(clues: SessionClues, excluded_names: set[str]) -> bool:
     # A session in a subfolder or a worktree is filed under a name that the list does not have.
     for entry in exclusions.current_exclusions():
         for path in clues.own_paths:
-            if entry.holds(Path(path)):
+            if entry.contains(Path(path)):
                 return True
     return False
 
@@ -281,7 +281,7 @@ def _store_rows(
         stored_uids = set(stored.values_list("uid", flat=True))
         report.already_here += len(stored_uids)
         new = [memory for memory in memories if memory.uid not in stored_uids]
-        report.take(project, root, new)
+        report.store_lines(project, root, new)
 
 
 def _normalize_paths(memory: Memory, destination: Destination, name: str) -> None:
@@ -316,7 +316,7 @@ def _from_the_top(path: str, root: Path, name: str) -> str:
 def _tracked_folders(root: Path) -> dict[str, list[str]]:
     """Return the paths of the folders that Git tracks, by their last name."""
     repository = repos.repository_at(root)
-    listing = repository.ask("ls-tree", "-d", "-r", "-z", "--name-only", "HEAD") if repository else ""
+    listing = repository.output_or_empty("ls-tree", "-d", "-r", "-z", "--name-only", "HEAD") if repository else ""
     by_name = defaultdict(list)
     for folder in filter(None, listing.split("\0")):
         by_name[os.path.basename(folder)].append(folder)

@@ -13,11 +13,9 @@ from memories.importers.matcher import (
     ProjectMatcher,
     folders_above,
 )
-from memories.projects.worktree_paths import relative_path, replace_file_paths
+from memories.projects.worktree_paths import relative_path
 
 PathMap = dict[str, str]  # each path as it was recorded, and relative to the repository
-
-apply = replace_file_paths
 
 
 def absolute_paths(paths: Iterable[str]) -> frozenset[str]:
@@ -32,7 +30,7 @@ def map_session_paths(paths: Collection[str], candidate: KnownProject, matcher: 
     path_map = {}
     is_confirmed = False
     for path in paths:
-        matches = [match for match in matcher.matches_above(path) if match.home == candidate]
+        matches = [match for match in matcher.matches_above(path) if match.candidate == candidate]
         if not matches:
             continue
         best = _best_match(matches, path, root)

@@ -24,7 +24,7 @@ class ImportReport:
     )  # project names that were left out, because their folders are excluded
     prompts: int = 0  # added to the history
 
-    def take(self, project: Project, root: Path | None, lines: Iterable[AnyLine]) -> None:
+    def store_lines(self, project: Project, root: Path | None, lines: Iterable[AnyLine]) -> None:
         """Store the lines that the project lacks, index them, and count them.
 
         Imported memories are withheld, so that none is shared with the team unless the user asks.

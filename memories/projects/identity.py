@@ -42,7 +42,7 @@ def identify_repository(repository: repos.Repository) -> Identity:
     remote = remotes.main_remote(config, repository.root)
     root_commit = ""
     if not (repository.common_dir / "shallow").exists():
-        root_commit = repository.ask("rev-list", "--first-parent", "--max-parents=0", "HEAD")
+        root_commit = repository.output_or_empty("rev-list", "--first-parent", "--max-parents=0", "HEAD")
     return Identity(
         path=str(repository.root),
         git_dir=git_dir_id(repository),

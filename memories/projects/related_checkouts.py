@@ -33,7 +33,7 @@ class NestedCheckout:
     clone: str = ""  # if given, only the memories that were made in this Git directory are seen
     place: str = ""  # if this is the inner checkout: where it is in the asking one
 
-    def spelling(self, path: str) -> str:
+    def translate_path(self, path: str) -> str:
         """Return a path of the asking checkout as this one has it, or "" for a folder that holds all of this one."""
         if not self.place:
             return path
@@ -122,7 +122,7 @@ class ProjectCheckouts:
                 self.all.append(WorkingCopy(root))
         self.all.sort(key=lambda copy: copy.is_linked)
 
-    def of(self, memory: Memory) -> WorkingCopy | None:
+    def working_copy_for(self, memory: Memory) -> WorkingCopy | None:
         """Return the working copy that has a memory's branch, or else the main checkout of the clone that made it."""
         if len(self.all) < 2:
             return next(iter(self.all), None)
@@ -135,6 +135,6 @@ class ProjectCheckouts:
             matching = [copy for copy in matching if str(copy.root) == folder]
         return (matching or candidates)[0]
 
-    def root_of(self, memory: Memory) -> Path | None:
-        copy = self.of(memory)
+    def root_for(self, memory: Memory) -> Path | None:
+        copy = self.working_copy_for(memory)
         return copy.root if copy else None

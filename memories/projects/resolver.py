@@ -26,11 +26,11 @@ REMOVED_SIGNATURE = "removed"  # of a checkout that is known to be a removed wor
 
 # Sent with `checkout` when it is new to its project, or was last recognised by older rules.
 checkout_found = Signal()
-# Sent with `gone` and `heir`, inside the transaction. Receivers move or delete the rows that refer to `gone`.
+# Sent with `gone` and `successor`, inside the transaction. Receivers move or delete the rows that refer to `gone`.
 before_prune = Signal()
 
 
-def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even_kept_out: bool = False) -> Checkout:
+def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even_if_excluded: bool = False) -> Checkout:
     """Return the checkout that holds a folder. Once the checkout is known, this runs no Git process.
 
     Without `create`, an unknown checkout comes back unsaved. An excluded folder is refused.
@@ -39,7 +39,7 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
         given = cwd[:MAX_QUOTED_CHARS]
         raise Refused(f"cwd must be an absolute path of at most {MAX_PATH_CHARS} characters, not {given!r}.")
     folder = Path(os.path.realpath(cwd))
-    if not even_kept_out:
+    if not even_if_excluded:
         exclusion = exclusions.exclusion_for(folder)
         if exclusion:
             raise exclusion.refusal()
@@ -66,10 +66,10 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
     else:
         ids = Identity(str(root), folder=identity.folder_id(root))
         name = root.name or str(root)
-    if not even_kept_out:
+    if not even_if_excluded:
         identity.refuse_excluded_clone(ids)
     is_known_clone = stored and repository and identity.is_of_clone(stored.signature, repository)
-    if not create and (even_kept_out or not is_known_clone):
+    if not create and (even_if_excluded or not is_known_clone):
         project = identity.recognise_project(ids) or _imported_project_named(name) or Project(name=name)
         return Checkout(path=str(root), project=project)
     return _register(ids, name, signature, stored)
@@ -248,7 +248,7 @@ def _prune_checkout(gone: Checkout, successor: Checkout) -> None:
         if not row.exists():
             return
         ArchiveFile.objects.filter(checkout=gone).delete()
-        before_prune.send(Checkout, gone=gone, heir=successor)
+        before_prune.send(Checkout, gone=gone, successor=successor)
         # Every foreign key to a checkout cascades, so deleting one that is still in use would delete history.
         for key in joins.foreign_keys_to(Checkout):
             if key.model._default_manager.filter(**{key.name: gone}).exists():

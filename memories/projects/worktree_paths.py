@@ -105,20 +105,20 @@ class Worktrees:
         return self.own
 
     @cached_property
-    def signs(self) -> list[str]:
+    def path_markers(self) -> list[str]:
         """Strings of which any path in another worktree contains one."""
         names = [f"{worktree.root.name}/" for worktree in self.all if worktree != self.own]
         return [WORKTREES_MARKER, *names]
 
     def may_name_another(self, text: str) -> bool:
         """Whether a text may have a path in another worktree. It is a cheap test, to go before `locate`."""
-        return any(marker in text for marker in self.signs)
+        return any(marker in text for marker in self.path_markers)
 
-    def around(self, folder: str) -> Worktree | None:
+    def containing(self, folder: str) -> Worktree | None:
         """Return the worktree that contains an absolute folder."""
         return self.locate(f"{folder}/any").worktree
 
-    def on(self, branch: str, commit: str = "") -> Worktree | None:
+    def on_branch(self, branch: str, commit: str = "") -> Worktree | None:
         """Return the worktree that has a branch checked out or, with no branch, a detached one that has the commit."""
         candidates = [tree for tree in [self.own, *self.all] if tree.repository and tree.branch == branch]
         if branch:
@@ -126,7 +126,7 @@ class Worktrees:
         exact = [tree for tree in candidates if tree.commit == commit]
         return next((tree for tree in exact or candidates if tree.has_commit(commit)), None)
 
-    def holder(self, paths: Iterable[LocatedPath]) -> Worktree:
+    def with_most_files(self, paths: Iterable[LocatedPath]) -> Worktree:
         """Return the worktree with most of these files. A linked one wins, since work there also reads the main one."""
         counts = Counter(located.worktree for located in paths if located.worktree)
         return max(counts, key=lambda worktree: (worktree != self.main, counts[worktree]), default=self.own)
@@ -198,7 +198,7 @@ class Worktrees:
             return LocatedPath(nested + inner, self.own)
         return LocatedPath(inner, self._removed(folder))
 
-    def respell(self, text: str) -> str:
+    def normalize_text(self, text: str) -> str:
         """Return a text with every path in another worktree normalized."""
         if not self.may_name_another(text):
             return text
@@ -310,7 +310,7 @@ def repair_memory_paths(memory: Memory, worktrees: Worktrees) -> Worktree | None
     kept_anchors = {path: anchor for path, anchor in memory.anchors.items() if path not in new_paths}
     moved_anchors = {new_paths[path]: anchor for path, anchor in memory.anchors.items() if path in new_paths}
     memory.anchors = kept_anchors | moved_anchors
-    return worktrees.holder(moved.values())
+    return worktrees.with_most_files(moved.values())
 
 
 def paths_through_worktrees(paths: Iterable[str], worktrees: Worktrees) -> dict[str, LocatedPath]:

@@ -80,7 +80,7 @@ def memory_detail(memory: Memory, checkout: Checkout | None = None) -> MemoryDet
     if checkout and checkout.project_id == memory.project_id:
         root = checkout.root
     else:
-        root = ProjectCheckouts(memory.project).root_of(memory)
+        root = ProjectCheckouts(memory.project).root_for(memory)
     seen_from = visibility.visibility_in(memory.project_id, root)
     superseded = lookup.memories_with_uids(memory.project, memory.supersedes)
     file_rows = [

@@ -104,7 +104,7 @@ def current_memories(checkout: Checkout) -> QuerySet[Memory]:
 
 def set_freshness_from_own_checkout(row: MemoryRow, memory: Memory, checkouts: ProjectCheckouts) -> None:
     """Set a row's freshness from the checkout that has the memory's work, and name it if there are several."""
-    own = checkouts.of(memory)
+    own = checkouts.working_copy_for(memory)
     row["freshness"] = freshness.worst_file_state(memory, own.root if own else None)
     if own and row["freshness"] and len(checkouts.all) > 1:
         row["compared_with"] = str(own.root)

@@ -110,10 +110,6 @@ def search_all_projects(params: SearchIn) -> Page:
     return Page(results=page.results, has_more=page.has_more, notices=page.notices)
 
 
-def search_text(checkout: Checkout, text: str, limit: int) -> SearchResults:
-    return run_search(SearchRequest(text, limit=limit), checkout)
-
-
 def _with_normalized_path(request: SearchRequest, checkout: Checkout) -> SearchRequest:
     """Return the request with its `file` filter in the form in which memories store their paths."""
     if not request.filters.file:

@@ -212,7 +212,7 @@ class SearchScope:
         for area in SearchScope(self.checkouts).primary_areas(["memory"], NO_FILTERS):
             hits += area.memories_citing(path, count)
         for nested in self.nested:
-            if nested_path := nested.spelling(path):
+            if nested_path := nested.translate_path(path):
                 hits += _nested_area(nested, NO_FILTERS).memories_citing(nested_path, count)
         return hits
 
@@ -253,7 +253,7 @@ def all_projects_scope() -> SearchScope:
 
 def _nested_area(nested: NestedCheckout, filters: Filters) -> Area:
     """Return the area with a nested project's visible memories. Its condition must match `NestedCheckout.shows`."""
-    filters = replace(filters, file=nested.spelling(filters.file))
+    filters = replace(filters, file=nested.translate_path(filters.file))
     allowed = filter_condition(["memory"], filters).also(CITES_ITS_REPOSITORY)
     if nested.folder:
         allowed = allowed.also(CITES_FOLDER, nested.folder)

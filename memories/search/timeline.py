@@ -69,7 +69,7 @@ def _rows_around_memory(anchor: Memory, checkout: Checkout, before: int, after: 
     if anchor.project_id == checkout.project_id:
         return memory_rows.short_rows(memories, checkout.root)
     rows = memory_rows.short_rows([memory for memory in memories if memory != anchor], checkout.root)
-    anchor_row = memory_rows.short_row(anchor, ProjectCheckouts(anchor.project).root_of(anchor))
+    anchor_row = memory_rows.short_row(anchor, ProjectCheckouts(anchor.project).root_for(anchor))
     anchor_row["from_project"] = anchor.project.name
     anchor_row["from_project_id"] = anchor.project_id
     rows.insert(memories.index(anchor), anchor_row)

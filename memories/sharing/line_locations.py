@@ -47,7 +47,7 @@ class Location(BaseModel, frozen=True):
         active_at = self.at
         checkout = repos.repository_at(Path(self.root)) if self.root else None
         if checkout:
-            active_at = max(self.at, checkout.moved_at(), files.modified_at(checkout.root / path))
+            active_at = max(self.at, checkout.head_moved_at(), files.modified_at(checkout.root / path))
         return time.time() - active_at > IDLE_DAYS * DAY_SECONDS
 
     def belongs_to(self, checkout: Repository) -> bool:
@@ -127,7 +127,7 @@ def ref_snapshots(repository: Repository, folder: str) -> list[Snapshot]:
 def _ref_mark(repository: Repository, ref: str) -> str:
     mark = repository.ref(ref)
     if ref == STASH:  # dropping an older stash changes only the log
-        mark += repository.log_stamp(STASH)
+        mark += repository.reflog_signature(STASH)
     return mark
 
 

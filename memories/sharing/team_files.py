@@ -57,20 +57,20 @@ def missing_requirement(root: Path) -> str:
 
 
 def describe_git_failure(error: repos.GitError) -> str:
-    complaint = one_line(redact_and_strip(error.complaint), MAX_COMPLAINT_CHARS)
+    complaint = one_line(redact_and_strip(error.stderr), MAX_COMPLAINT_CHARS)
     return f"{error}: {complaint or 'it did not run'}"
 
 
 def _ignores_day_files(repository: repos.Repository, *options: str) -> bool:
-    return repository.answer(*options, "check-ignore", "-q", "--no-index", ANY_DAY_FILE) is not None
+    return repository.output_or_none(*options, "check-ignore", "-q", "--no-index", ANY_DAY_FILE) is not None
 
 
 def _is_outside_sparse_checkout(repository: repos.Repository) -> bool:
     """Return whether a sparse checkout leaves day files out. `git add -A` would fail as soon as there was one."""
     patterns = repository.git_dir / "info/sparse-checkout"
-    if not patterns.exists() or repository.answer("config", "--bool", "core.sparseCheckout") != "true":
+    if not patterns.exists() or repository.output_or_none("config", "--bool", "core.sparseCheckout") != "true":
         return False
-    if repository.answer("config", "--bool", "core.sparseCheckoutCone") == "true":
+    if repository.output_or_none("config", "--bool", "core.sparseCheckoutCone") == "true":
         return {".pilot", ARCHIVE_FOLDER}.isdisjoint(repository.lines("sparse-checkout", "list"))
     # Sparse patterns are written like .gitignore's, so Git can match them as such. A match means included.
     return not _ignores_day_files(repository, "-c", f"core.excludesFile={patterns}")
@@ -97,8 +97,8 @@ def write_team_settings(repository: repos.Repository) -> None:
     if team_shares(root) is False or _is_outside_sparse_checkout(repository):
         return
     if not settings_file.exists():
-        is_upstream = repository.ask("ls-tree", "@{upstream}", "--", SETTINGS_FILE)
-        if is_upstream and not repository.ask("ls-tree", "HEAD", "--", SETTINGS_FILE):
+        is_upstream = repository.output_or_empty("ls-tree", "@{upstream}", "--", SETTINGS_FILE)
+        if is_upstream and not repository.output_or_empty("ls-tree", "HEAD", "--", SETTINGS_FILE):
             return  # the next pull brings it, and an untracked copy would make that pull refuse
 
     if team_shares(root) is None:

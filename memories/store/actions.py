@@ -72,7 +72,7 @@ def revise_memory(memory: Memory, **changes: Any) -> Memory:
     _refuse_if_purged(memory)
     if not changes:
         return restore_memory(memory)
-    root = ProjectCheckouts(memory.project).root_of(memory)
+    root = ProjectCheckouts(memory.project).root_for(memory)
     checkout = Checkout(project=memory.project, path=str(root)) if root else placeholder_checkout(memory.project)
     fields: dict[str, Any] = {name: getattr(memory, name) for name in KEPT_BY_A_REVISION}
     fields["supersedes"] = [memory]

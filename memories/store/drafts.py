@@ -50,7 +50,7 @@ def draft_memory(
 
     worktrees = worktree_paths.worktrees_of(checkout)
     located = [worktrees.locate(path) for path in _redacted(files)]
-    worktree = worktree or worktrees.holder(located)
+    worktree = worktree or worktrees.with_most_files(located)
     repository = worktree.repository or worktrees.own.repository
     if repository:
         fields = author_fields(repository) | worktree_paths.branch_and_commit(worktrees, worktree) | fields

@@ -52,7 +52,7 @@ def store_lines(project: Project, memories: Sequence[Memory] = (), retractions: 
 
 def _is_binding(line: Memory | Retraction, target: str) -> bool:
     """Return whether a line retires its target in every checkout, and not only in those that have its work."""
-    if line.is_passing:
+    if line.is_unmerged_shared:
         return False
     if not line.work_id or line.personal:
         return True

@@ -117,7 +117,7 @@ def memory_page(request: HttpRequest, id: int) -> HttpResponse:
     memory = lookup.get_memory(id)
     root = _checkout_root(memory)
     seen_from = visibility.visibility_in(memory.project_id, root)
-    compared_with = ProjectCheckouts(memory.project).of(memory)
+    compared_with = ProjectCheckouts(memory.project).working_copy_for(memory)
     file_states = freshness.file_states(memory, compared_with.root if compared_with else None)
     compared_paths = {state.path for state in file_states}
     later = actions.later_versions(memory)

@@ -121,7 +121,7 @@ def _reserve_ids() -> None:
 @transaction.atomic
 def _restore_connection(agent: Integration, old_provider: Provider) -> None:
     """Merge in which of an agent's homes were connected or disconnected. Choices made in this data folder stand."""
-    provider = Provider.of(agent.name)
+    provider = Provider.named(agent.name)
     provider.homes = installations.recorded_homes(agent, provider)
     if not provider.homes and not old_provider.allowed:
         provider.allowed = False

@@ -56,7 +56,7 @@ def projects_with_data(exclusion: Exclusion) -> list[Project]:
     projects = set()
     for checkout in resolver.all_checkouts():
         covering = exclusions.exclusion_for(checkout.root)
-        if covering and exclusion.holds(Path(covering.folder)):
+        if covering and exclusion.contains(Path(covering.folder)):
             projects.add(checkout.project)
     with_data = []
     for project in sorted(projects, key=str):
@@ -84,7 +84,7 @@ def _exclusion_for_folder(folder: Path) -> Exclusion:
     if not real.is_dir():
         raise Refused(f"--project: there is no folder {folder}.")
     repository = repos.repository_containing(real)
-    if repository and (real == repository.root or repository.ask("ls-files", "--", str(real))):
+    if repository and (real == repository.root or repository.output_or_empty("ls-files", "--", str(real))):
         return _exclusion_for_repository(repository)
     return Exclusion(
         folder=str(real),
@@ -97,7 +97,7 @@ def _exclusion_for_folder(folder: Path) -> Exclusion:
 def _exclusion_for_repository(repository: repos.Repository) -> Exclusion:
     git_dir = repository.common_dir.resolve()
     main = git_dir.parent if git_dir.name == ".git" else repository.root
-    project = resolver.checkout_for(str(repository.root), create=False, even_kept_out=True).project
+    project = resolver.checkout_for(str(repository.root), create=False, even_if_excluded=True).project
     paths = [git_dir, *repository.worktrees()]
     for checkout in resolver.all_checkouts():
         if checkout.project_id == project.pk:

@@ -146,17 +146,19 @@ def _add_git_copies(copies: Copies, project: Project, uids: Collection[str]) -> 
     for checkout in project.checkouts.all():  # excluded ones too
         repository = repos.repository_at(checkout.root)
         if repository:
-            names = repository.ask("grep", "-lE", "--untracked", "-e", pattern, "--", ARCHIVE_FOLDER)
+            names = repository.output_or_empty("grep", "-lE", "--untracked", "-e", pattern, "--", ARCHIVE_FOLDER)
             copies.files += [str(repository.root / name) for name in names.splitlines()]
             clones[repository.common_dir] = repository
 
     commits: set[str] = set()
     for clone in clones.values():
-        log = clone.ask("log", "--exclude=refs/stash", "--all", "--format=%h", f"-G{pattern}", "--", ARCHIVE_FOLDER)
+        log = clone.output_or_empty(
+            "log", "--exclude=refs/stash", "--all", "--format=%h", f"-G{pattern}", "--", ARCHIVE_FOLDER
+        )
         commits.update(log.split())
-        for line in clone.ask("stash", "list", "--format=%gd %H %P").splitlines():
+        for line in clone.output_or_empty("stash", "list", "--format=%gd %H %P").splitlines():
             name, stash, _head, *staged_and_untracked = line.split()
-            if clone.ask("grep", "-lE", "-e", pattern, stash, *staged_and_untracked, "--", ARCHIVE_FOLDER):
+            if clone.output_or_empty("grep", "-lE", "-e", pattern, stash, *staged_and_untracked, "--", ARCHIVE_FOLDER):
                 copies.stashes.append(f"{name} in {clone.root}")
     copies.commits = sorted(commits)
 

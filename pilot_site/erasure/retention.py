@@ -31,7 +31,7 @@ def prune_expired_data() -> None:
 
 
 @receiver(before_prune)
-def reassign_sessions(gone: Checkout, heir: Checkout, **signal: Any) -> None:
+def reassign_sessions(gone: Checkout, successor: Checkout, **signal: Any) -> None:
     """Move a removed worktree's sessions to another checkout of the project.
 
     A session that is still being read or distilled stays, since its paths are relative to its checkout.
@@ -42,12 +42,12 @@ def reassign_sessions(gone: Checkout, heir: Checkout, **signal: Any) -> None:
         .exclude(transcripts__watched_at__isnull=False)
         .exclude(transcripts__importing=True)
     )
-    repository = repos.repository_at(heir.root)
+    repository = repos.repository_at(successor.root)
     if not repository or repository.is_linked():
         # An imported session's account follows its checkout's settings, and another worktree's may name a gateway.
         finished = finished.exclude(surroundings__isnull=True)
     finished.filter(folder="").update(folder=gone.path)
-    finished.update(checkout=heir)
+    finished.update(checkout=successor)
 
 
 @receiver(before_prune)

@@ -253,7 +253,7 @@ def _check_repositories() -> Iterator[Check]:
         try:
             repository.run("rev-parse", "--git-dir")
         except repos.GitError as error:
-            if "safe.directory" in error.complaint:
+            if "safe.directory" in error.stderr:
                 remedy = f"Run `git config --global --add safe.directory {shlex.quote(str(root))}`."
                 yield Check("Git", FAULT, f"It refuses {root}, which another user owns (safe.directory).", remedy)
 

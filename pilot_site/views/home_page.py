@@ -160,7 +160,7 @@ def _fetch_page(newest: QuerySet[Memory], page: int, state: str, checkouts: Proj
         return list(newest[start:end])
 
     def is_in_state(memory: Memory) -> bool:
-        return freshness.worst_file_state(memory, checkouts.root_of(memory)) == state
+        return freshness.worst_file_state(memory, checkouts.root_for(memory)) == state
 
     matching = filter(is_in_state, newest[:FRESHNESS_SCAN])
     return list(islice(matching, start, end))

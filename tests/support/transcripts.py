@@ -24,7 +24,7 @@ def passing(command, output="ok"):
 
 
 FAILURE = failing("python app.py", ERROR)
-CURE = passing("python3 app.py")
+FIX = passing("python3 app.py")
 
 
 class Project:

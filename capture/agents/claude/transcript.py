@@ -76,7 +76,7 @@ class ClaudeReader(TranscriptReader):
         )
 
     @staticmethod
-    def history(home: Path) -> Iterator[Path]:
+    def find_transcripts(home: Path) -> Iterator[Path]:
         return (home / "projects").rglob("*.jsonl")
 
     @staticmethod
@@ -92,7 +92,7 @@ class ClaudeReader(TranscriptReader):
         return path
 
     @staticmethod
-    def children(path: Path) -> list[Path]:
+    def subagent_transcripts(path: Path) -> list[Path]:
         subagents = path.parent / path.stem / "subagents"
         return sorted(subagents.rglob("*.jsonl"))
 
@@ -104,7 +104,7 @@ class ClaudeReader(TranscriptReader):
             time.sleep(FLUSH_SECONDS)
         call_id = meta.get("claudecode/toolUseId")
         if call_id:
-            for child in stream.recently_written(ClaudeReader.children(current)):
+            for child in stream.recently_written(ClaudeReader.subagent_transcripts(current)):
                 for entry in stream.read_last_entries(child):
                     if any(block.get("id") == call_id for block in _blocks(entry)):
                         return as_text(entry.get("cwd"))
@@ -113,7 +113,7 @@ class ClaudeReader(TranscriptReader):
                 return as_text(entry["cwd"])
         return ""
 
-    def complete(self, entry: Entry, path: Path) -> None:
+    def inline_outputs(self, entry: Entry, path: Path) -> None:
         for block in _blocks_of_type("tool_result", _blocks(entry)):
             block["content"] = tools.read_whole_output(content_text(block.get("content")), path)
 
@@ -240,7 +240,7 @@ class ClaudeReader(TranscriptReader):
         if message.startswith("[Request interrupted by user"):
             self.set_phase(Phase.IDLE)
         if messages.is_observer(entry, message):
-            self.disown()
+            self.ignore_transcript()
         is_injected = entry.get("isMeta") or entry.get("isCompactSummary") or entry.get("isSidechain")
         if is_injected or not messages.is_from_user(entry):
             return

@@ -66,7 +66,7 @@ class CodexReader(TranscriptReader):
         )
 
     @staticmethod
-    def history(home: Path) -> Iterator[Path]:
+    def find_transcripts(home: Path) -> Iterator[Path]:
         for folder in ("sessions", "archived_sessions"):
             yield from (home / folder).rglob("rollout-*.jsonl*")
 
@@ -155,7 +155,7 @@ class CodexReader(TranscriptReader):
         self.state["copied_until"] = own_start if isinstance(own_start, int) else 0
         self.state["subagent"] = _is_subagent(meta)
         if _is_housekeeper(meta):
-            self.disown()
+            self.ignore_transcript()
         kept = as_dict(meta.get("history_base")).get("end_ordinal_exclusive")
         if isinstance(kept, int) and not meta.get("forked_from_id"):  # the same thread, reverted
             self.record_rewind(Rewind(kept, None))

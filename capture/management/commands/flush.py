@@ -38,7 +38,7 @@ def _continue_in_server(outcome: pipeline.SynthesisOutcome) -> None:
     if not server.is_running_or_starting(data):
         return
     server.start_and_wait(data)
-    time.sleep(server.CREDENTIALS_POLL_SECONDS * 4)  # for the hooks that were waiting for it
+    time.sleep(server.POLL_SECONDS * 4)  # for the hooks that were waiting for it
     status, reply = server.call_api(data, "POST", "/distil", timeout=WAIT_SECONDS)
     if status == HTTPStatus.OK:
         more = pipeline.SynthesisOutcome(**json.loads(reply))

@@ -8,7 +8,7 @@ from capture.client import server
 from capture.importers import past_sessions, project_transcripts
 from capture.models import Transcript
 from capture.providers import spend
-from capture.providers.calls import in_order
+from capture.providers.installations import usable_default_providers
 from capture.registry import AGENTS
 from capture.synthesis import batches
 from memories.index import indexer
@@ -91,7 +91,7 @@ class Command(base.PilotCommand):
             self.say("They stay searchable. Run this again to distil them.")
             return
         past_sessions.request_distillation(plan)
-        if in_order(""):
+        if usable_default_providers():
             server.start_in_background(str(settings.DATA_DIR), by_hand=True)
             server.send_credentials(str(settings.DATA_DIR), dict(os.environ))
             self.say(f"Queued {plural(estimate.calls, 'call')}. Distilling goes on by itself, in the background.")

@@ -46,7 +46,7 @@ class Command(base.PilotCommand):
 
     def erase_project(self, options: dict[str, Any]) -> Erased:
         folder = str(options["project"])
-        project = checkout_for(folder, must_exist=False, create=False, even_kept_out=True).project
+        project = checkout_for(folder, must_exist=False, create=False, even_if_excluded=True).project
         if not project.pk:
             raise NotFound(f"Pilot holds nothing of {folder}.")
         if not options["yes"]:
@@ -56,7 +56,7 @@ class Command(base.PilotCommand):
         return deletion.erase_project(project)
 
     def forget_memory(self, options: dict[str, Any]) -> None:
-        current = checkout_for(base.chosen_folder(options), create=False, even_kept_out=True)
+        current = checkout_for(base.chosen_folder(options), create=False, even_if_excluded=True)
         if current.project.pk and current.is_present():
             current = checkout_for(current.path)  # it may have been moved, with lines in it that must go
             incoming.read_if_changed(current)

@@ -26,7 +26,7 @@ class WrenReader(TranscriptReader):
         return TranscriptHeader("wren", session, thread_name(path), as_text(entry.get("folder")))
 
     @staticmethod
-    def history(home):
+    def find_transcripts(home):
         return home.glob("chats/*.jsonl")
 
     def events(self, entry):

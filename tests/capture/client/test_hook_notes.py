@@ -8,7 +8,7 @@ import pytest
 from capture.client import agent_environment, excluded_folders, hook, known_errors, server
 from memories.system import processes
 
-VARIABLES = agent_environment.AccountVariables(plain=["BASE_URL", "AWS_*"], secret=["API_KEY", "AWS_SECRET"])
+VARIABLES = agent_environment.NotedVariables(plain=["BASE_URL", "AWS_*"], secret=["API_KEY", "AWS_SECRET"])
 KNOWN_ERRORS = "? no\n? \nno space left \nno such file \n"
 
 
@@ -285,7 +285,7 @@ def gathered(monkeypatch, arguments, wanted, agents_variables=()):
     ],
 )
 def test_only_the_options_that_choose_an_account_are_gathered(monkeypatch, arguments, found):
-    wanted = agent_environment.AccountVariables(plain=["option -p", "option --profile", "option -c model"], secret=[])
+    wanted = agent_environment.NotedVariables(plain=["option -p", "option --profile", "option -c model"], secret=[])
     assert gathered(monkeypatch, arguments, wanted) == found
 
 

@@ -5,7 +5,7 @@ import pytest
 from capture.client import known_errors
 from tests.support.findings import distil
 from tests.support.machine import archive_line
-from tests.support.transcripts import CURE, ERROR, FAILURE, Project, failing, passing
+from tests.support.transcripts import ERROR, FAILURE, FIX, Project, failing, passing
 
 PUSH_ERRORS = ["git@host: Permission denied (publickey).", "fatal: Could not read from remote repository."]
 LINKER_OUTPUT = "Compiling\nerror: linker `cc` not found (os error 2)"
@@ -34,7 +34,7 @@ def shared_memory(pilot, shop):
 
 
 def test_the_second_session_to_meet_an_error_gets_the_id_of_the_first_time(pilot, project):
-    project.meet(FAILURE, CURE)
+    project.meet(FAILURE, FIX)
     body = {"cwd": project.folder, "agent": "codex", "session": "new", "command": "python x.py", "output": ERROR}
 
     answer = pilot.ok("POST", "/context", body)

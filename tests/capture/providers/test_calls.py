@@ -72,7 +72,7 @@ def cli(pilot, monkeypatch):
 def ask(name, noted=None):
     account = accounts.Account(AGENTS[name], noted) if noted else accounts.default_account(AGENTS[name])
     question = calls.Question("Instructions", "Distil this", {}, tokens=1000)
-    return calls.ask_provider(Provider.of(name), question, account)
+    return calls.ask_provider(Provider.named(name), question, account)
 
 
 def test_codex_is_told_to_turn_off_only_features_that_it_has(cli):
@@ -145,7 +145,7 @@ def test_the_users_settings_cannot_redirect_a_sessions_call(pilot, cli):
 
 def test_claudes_model_is_read_from_its_usage_if_no_message_names_it():
     ask("claude")
-    assert Provider.of("claude").model == "big"
+    assert Provider.named("claude").model == "big"
 
 
 def test_the_users_own_settings_are_not_a_projects_when_a_session_starts_at_home(pilot):
@@ -166,13 +166,13 @@ def test_a_gateway_that_the_program_sets_for_every_session_is_the_default(pilot,
 def test_a_probe_finds_a_program_that_is_too_old(cli, version, cause):
     cli.version = f"{version} (Claude Code)"
     calls.probe_default_accounts()
-    assert Provider.of("claude").cause == cause
+    assert Provider.named("claude").cause == cause
 
 
 def test_a_probe_says_why_it_cannot_check_an_account(pilot):
     settings = pilot.write(".claude/settings.json", "{not JSON")
     calls.probe_default_accounts()
-    provider = Provider.of("claude")
+    provider = Provider.named("claude")
     assert (provider.state, provider.cause) == (State.READY, Cause.UNVERIFIABLE)
     assert provider.reason.startswith(f"{settings} cannot be read")
 
@@ -262,6 +262,6 @@ def test_the_desktop_apps_codex_is_run_where_it_really_is(pilot):
     program = pilot.write("Applications/ChatGPT.app/Contents/Resources/codex", "")
     program.chmod(0o755)
     (pilot.bin / "codex").unlink()
-    assert installations.provider_program(Provider.of("codex")) == str(program)
+    assert installations.provider_program(Provider.named("codex")) == str(program)
     (pilot.bin / "codex").symlink_to(program)
-    assert installations.provider_program(Provider.of("codex")) == str(program)
+    assert installations.provider_program(Provider.named("codex")) == str(program)

@@ -15,7 +15,7 @@ SIGNED_OUT = ProbeResult(State.SIGNED_OUT, "Not signed in.", cause=Cause.NO_LOGI
 
 
 def claude():
-    return Provider.of("claude")
+    return Provider.named("claude")
 
 
 def cooldown_seconds(failure):
@@ -47,7 +47,7 @@ def test_a_success_ends_a_run_of_failures():
 
 def test_a_call_that_was_cut_short_by_a_stop_starts_no_cooldown():
     conditions.start_cooldown(claude(), ProviderFailure(State.READY, ""))
-    assert not claude().is_resting
+    assert not claude().is_cooling_down
 
 
 def test_a_failures_reason_is_redacted():
@@ -64,13 +64,13 @@ def test_earlier_outages_do_not_count_as_bad_answers():
 def test_a_probe_does_not_end_a_cooldown_that_a_call_began():
     conditions.start_cooldown(claude(), OUTAGE)
     conditions.record_probe(claude(), ProbeResult())
-    assert (claude().state, claude().is_resting) == (State.TEMPORARY, True)
+    assert (claude().state, claude().is_cooling_down) == (State.TEMPORARY, True)
 
 
 def test_a_probe_that_finds_no_login_starts_no_cooldown():
     conditions.record_probe(claude(), SIGNED_OUT)
     provider = claude()
-    assert (provider.state, provider.reason, provider.is_resting) == (State.SIGNED_OUT, "Not signed in.", False)
+    assert (provider.state, provider.reason, provider.is_cooling_down) == (State.SIGNED_OUT, "Not signed in.", False)
 
 
 def test_a_probe_that_finds_a_login_again_ends_the_cooldown():

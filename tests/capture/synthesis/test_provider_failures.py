@@ -131,7 +131,7 @@ def test_a_reset_time_is_read_in_any_letter_case(pilot, project, recase, ending)
 
     project.flush("LESSON cents")
 
-    assert Provider.of("claude").retry_at == reset + timedelta(minutes=1)
+    assert Provider.named("claude").retry_at == reset + timedelta(minutes=1)
 
 
 def test_a_provider_that_has_failed_gets_a_cooldown(pilot, project):

@@ -1,6 +1,6 @@
 """What the request for a batch shows a provider."""
 
-from tests.support.transcripts import CURE, FAILURE, failing, passing
+from tests.support.transcripts import FAILURE, FIX, failing, passing
 
 MAKE_FAILS = failing("make ui", "no rule for ui")
 
@@ -51,7 +51,7 @@ def test_a_failure_that_was_put_right_is_not_sent_again(pilot, project, claude):
 
 
 def test_a_request_says_that_an_error_has_been_met_before(pilot, project, claude):
-    project.meet(FAILURE, CURE, times=2)
+    project.meet(FAILURE, FIX, times=2)
 
     project.flush()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.machine import claude_lines, codex_lines
-from tests.support.transcripts import CURE, ERROR, FAILURE, Project, failing, passing
+from tests.support.transcripts import ERROR, FAILURE, FIX, Project, failing, passing
 
 NO_FIX = "The last time is"
 
@@ -14,13 +14,13 @@ def project(pilot):
 
 
 def test_a_change_that_worked_in_two_sessions_is_the_fix(project):
-    project.meet(FAILURE, passing("python3 --version"), CURE, times=2)
+    project.meet(FAILURE, passing("python3 --version"), FIX, times=2)
 
     assert 'What worked in 2: "python3" in place of "python", as in "python3 app.py" (e6)' in project.hint()
 
 
 def test_a_change_that_worked_once_is_no_fix(project):
-    project.meet(FAILURE, CURE)
+    project.meet(FAILURE, FIX)
 
     assert NO_FIX in project.hint()
 
@@ -68,7 +68,7 @@ def test_another_task_that_passed_is_no_fix(project, later):
 
 
 def test_a_change_with_which_the_error_came_too_is_no_fix(project):
-    project.meet(FAILURE, CURE, times=2)
+    project.meet(FAILURE, FIX, times=2)
     project.meet(failing("python3 app.py", ERROR), times=2)
 
     assert NO_FIX in project.hint()

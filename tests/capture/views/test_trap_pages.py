@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.transcripts import CURE, ERROR, FAILURE, Project
+from tests.support.transcripts import ERROR, FAILURE, FIX, Project
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def test_the_console_does_not_deny_an_error_that_was_dismissed(pilot, dismissed)
 
 
 def test_the_traps_page_shows_what_is_known_of_a_trap(pilot, project):
-    project.meet(FAILURE, CURE, times=2)
+    project.meet(FAILURE, FIX, times=2)
     project.save("There is only python3", errors=[ERROR])
 
     page = pilot.browser().get("/traps/").text

@@ -45,11 +45,11 @@ def put_aside_file(response):
 def test_changes_that_do_not_overlap_are_merged_even_after_a_restart(console, file):
     form = form_of(console.get(EDIT), tags="a, b", body="\r\nOne!\r\nTwo.\r\nThree.\r\n")
     change(file, "Money", "Cash")
-    change(file, "Two.", "Two by hand.")
+    change(file, "Three.", "Three by hand.")
     restart()
     assert "those changes are kept too" in page_text(console.post(EDIT, form, follow=True))
     assert "title: Cash\ntags: [a, b]\nowner: me  # ask\n" in file.read_text()
-    assert file.read_text().endswith("---\n\nOne!\nTwo by hand.\nThree.\n")
+    assert file.read_text().endswith("---\n\nOne!\nTwo.\nThree by hand.\n")
 
 
 @pytest.fixture

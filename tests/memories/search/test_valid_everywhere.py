@@ -2,7 +2,7 @@
 
 import pytest
 
-from capture.client import hook
+from capture.client.saved_hints import GitLocation, saved_start_hint
 from capture.hints import saved_hints
 from memories.models import Change
 from tests.support.machine import archive_line
@@ -140,8 +140,8 @@ def test_a_change_in_one_project_updates_only_its_saved_start_hint(pilot, shop, 
     before = Change.objects.latest("pk").pk
     pilot.save(shop, "Totals are cents", rule=True)
     saved_hints.save_hook_files(since=before)
-    assert "Totals are cents" in hook.saved_opening(str(pilot.data), str(shop))
-    assert "British English" in hook.saved_opening(str(pilot.data), str(blog))
+    assert "Totals are cents" in saved_start_hint(str(pilot.data), GitLocation(str(shop)))
+    assert "British English" in saved_start_hint(str(pilot.data), GitLocation(str(blog)))
 
 
 def test_what_is_valid_everywhere_has_its_freshness_where_it_was_said(pilot, shop):

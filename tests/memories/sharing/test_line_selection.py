@@ -1,6 +1,5 @@
 """Which lines are due to be shared, and which shared memories are taken back."""
 
-
 import pytest
 
 from memories.models import Memory, Origin, Project
