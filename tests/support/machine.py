@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = ROOT / "tests/samples"
 HF_HOME = os.environ.get("HF_HOME") or str(Path.home() / ".cache/huggingface")
 TOOLS = {tool: shutil.which(tool) for tool in ("git", "sleep", "sh")}
+GIT_SETTINGS = "[init]\ndefaultBranch = main\n[maintenance]\nauto = false\n"  # which saves a process at each commit
 
 
 class Machine:
@@ -29,7 +30,7 @@ class Machine:
             path.mkdir(parents=True, exist_ok=True)
         for tool, path in TOOLS.items():
             (self.bin / tool).symlink_to(path)
-        (self.home / ".gitconfig").write_text(f"[user]\nname = Dev\nemail = {email}\n[init]\ndefaultBranch = main\n")
+        (self.home / ".gitconfig").write_text(f"[user]\nname = Dev\nemail = {email}\n{GIT_SETTINGS}")
         self.env = {
             "HOME": str(self.home),
             "PATH": str(self.bin),
