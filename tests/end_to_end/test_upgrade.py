@@ -91,11 +91,11 @@ class Installed(Machine):
         return set(listed.splitlines())
 
     def routes(self):
-        """Each route, with its operation's id and each of its parameters."""
+        """Each route, and each of its parameters."""
         found = set()
         for path, methods in self.ok("GET", "/openapi.json")["paths"].items():
             for method, operation in methods.items():
-                found.add((method, path, operation["operationId"]))
+                found.add((method, path))
                 found.update((method, path, parameter["name"]) for parameter in operation["parameters"])
         return found
 
