@@ -8,7 +8,8 @@ To add a new kind of secret, go by how it can be recognised:
     by the text around it         https://me:…@host     `places.PLACES`
     by a command's option         redis-cli -a …        `places.PASSWORD_OPTIONS` and `places.OPTION`
 
-Then add an example to tests/memories/redaction/test_redaction.py. To keep a harmless value, see `values.ORDINARY`.
+Then add an example to tests/memories/redaction/test_redaction.py: to `VENDOR_TOKENS` for a prefix or format, and to
+`SPELLINGS` for the rest. To keep a harmless value, add it to `values.ORDINARY`, and an example to `HARMLESS`.
 
 A known format is always removed. Any other value gets a `values.Rating` for how much it looks like a secret, and is
 removed if that reaches the threshold which its name, syntax or place sets.

@@ -1,4 +1,8 @@
-"""Examples of secrets that must go, and of harmless text that must stay. Add a new kind of secret to SPELLINGS."""
+"""Examples of secrets that must go, and of harmless text that must stay.
+
+Add a token with a prefix or format of its own to VENDOR_TOKENS, and a secret that only the text around it gives away to
+SPELLINGS. Add what must stay to HARMLESS.
+"""
 
 import pytest
 from hypothesis import given
@@ -9,6 +13,36 @@ from memories.redaction.values import MARK
 
 BODY = "Zx81Qw9LmN4vB7cK2pRt6YhU3sDf5GjA0eWi"
 SECRET = "Zq8xT4vNw2Lk9PbR"
+HEX = "0123456789abcdef" * 2
+
+# Each is a whole token. Give it a body of its own if BODY has the wrong length or alphabet for its format.
+VENDOR_TOKENS = [
+    f"sk-ant-api03-{BODY}",
+    f"sk-proj-{BODY}",
+    f"sk-{BODY}",
+    f"hf_{BODY}",
+    f"nvapi-{BODY}",
+    f"ghp_{BODY}",
+    f"github_pat_{BODY}",
+    f"glpat-{BODY}",
+    f"ATATT3x{BODY}",
+    f"npm_{BODY}",
+    f"AKIA{SECRET.upper()}",
+    f"AIza{BODY}",
+    f"sb_secret_{BODY}",
+    f"dapi{HEX}{SECRET}",
+    f"tskey-auth-{SECRET}-{SECRET}",
+    f"dp.pt.{BODY}",
+    f"sk_live_{BODY}",
+    f"sq0atp-{BODY}",
+    f"xoxb-1-{BODY}",
+    f"key-{HEX}",
+    f"glsa_{BODY}",
+    f"sntrys_{BODY}",
+    f"PMAK-{BODY}",
+    f"ntn_{BODY}",
+    f"eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{BODY}",
+]
 
 # A § stands for the secret.
 SPELLINGS = {
@@ -231,19 +265,6 @@ SPELLINGS = {
         "client-key-data: §",
         "api_keys:\n  - §",
     ],
-    "vendors' prefixes": [
-        "glsa_§§",
-        "dapi0123456789abcdef0123456789abcdef§",
-        "sntrys_§§",
-        "PMAK-§§",
-        "dp.pt.§§",
-        "tskey-auth-§-§",
-        "ntn_§§§",
-        "sq0atp-§§",
-        "ATATT3x§§§",
-        "nvapi-§§§",
-        "sb_secret_§§",
-    ],
 }
 HARMLESS = {
     "settings about secrets": [
@@ -463,21 +484,14 @@ def pilot():
     """Redaction touches nothing outside the text, so these tests are spared a scratch machine."""
 
 
+@pytest.mark.parametrize("token", VENDOR_TOKENS)
+def test_a_vendors_token_goes_with_no_name_beside_it(token):
+    assert redact(f"before {token} after") == f"before {MARK} after"
+
+
 @pytest.mark.parametrize(
     "template",
     [
-        "sk-ant-api03-%s",
-        "sk-proj-%s",
-        "sk-%s",
-        "ghp_%s",
-        "github_pat_%s",
-        "xoxb-1-%s",
-        "AIza%s",
-        "sk_live_%s",
-        "npm_%s",
-        "hf_%s",
-        "glpat-%s",
-        "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.%s",
         "line\\nghp_%s",
         "postgres://app:%s@db/x",
         "redis://:%s@cache",
@@ -587,9 +601,10 @@ def test_ordinary_text_stays(text):
 FRAGMENTS = ["token", "=", ": ", '"', "'", " ", "\n", "://", "@", "İ", BODY, "Bearer ", MARK]
 
 
-@given(st.lists(st.sampled_from(FRAGMENTS)).map("".join))
-def test_a_key_is_found_whatever_surrounds_it(text):
-    assert "ghp_" not in redact(f"{text} ghp_{BODY} {text}")
+@given(st.lists(st.sampled_from(FRAGMENTS)).map("".join), st.sampled_from(VENDOR_TOKENS))
+def test_a_key_is_found_whatever_surrounds_it(text, token):
+    prefix = token[:4]
+    assert prefix not in redact(f"{text} {token} {text}")
 
 
 @pytest.mark.parametrize("kind", SPELLINGS)
@@ -645,9 +660,9 @@ ALL_HARMLESS = [line for lines in HARMLESS.values() for line in lines]
 
 
 @given(
-    lines=st.lists(st.sampled_from(ALL_SPELLINGS + ALL_HARMLESS), max_size=8),
+    lines=st.lists(st.sampled_from(VENDOR_TOKENS + ALL_SPELLINGS + ALL_HARMLESS), max_size=8),
     separator=st.sampled_from(["", " ", "\n", ",", '"']),
-    value=st.sampled_from([SECRET, "hunter2", f"ghp_{BODY}", MARK]) | st.text(max_size=12),
+    value=st.sampled_from([SECRET, "hunter2", MARK]) | st.sampled_from(VENDOR_TOKENS) | st.text(max_size=12),
 )
 def test_redacting_again_changes_nothing(lines, separator, value):
     redacted = redact(separator.join(lines).replace("§", value))
