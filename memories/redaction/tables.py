@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import compress
 
 from memories.redaction import names
 from memories.redaction.values import Rating, Span, line_before, rate_value
@@ -35,24 +36,24 @@ def find_in_tables(text: str, lower: str) -> Iterator[Span]:
 
 def _in_inserts(text: str, lower: str) -> Iterator[Span]:
     for insert in INSERT.finditer(lower):
-        thresholds = _column_thresholds(insert["columns"].split(","))
+        secret_columns = _secret_columns(insert["columns"].split(","))
         row = ROW.match(text, insert.end())
         while row:
-            yield from _in_row(text, _sql_cells(row), thresholds)
+            yield from _in_row(text, _sql_cells(row), secret_columns)
             row = ROW.match(text, row.end())
 
 
 def _in_table(text: str, heading: str, position: int, separator: str) -> Iterator[Span]:
     """Yield the secrets in the rows from `position` on, for as long as they have as many cells as the heading."""
-    thresholds = _column_thresholds(heading.split(separator))
-    if not any(thresholds):
+    secret_columns = _secret_columns(heading.split(separator))
+    if not any(secret_columns):
         return
-    separators = len(thresholds) - 1
+    separators = len(secret_columns) - 1
     line = NEXT_LINE.match(text, position)
     while line and line[1].count(separator) == separators:
         if _starts_table(line):  # `find_in_tables` comes to the next table separately
             return
-        yield from _in_row(text, _cells(line, separator), thresholds)
+        yield from _in_row(text, _cells(line, separator), secret_columns)
         line = NEXT_LINE.match(text, line.end())
 
 
@@ -63,16 +64,10 @@ def _starts_table(line: re.Match[str]) -> bool:
     return bool(CSV_HEADING_END.search(lower + "\n"))
 
 
-def _column_thresholds(headings: list[str]) -> list[Rating | None]:
-    """Return, for each column, the lowest rating at which its values are secrets, or None if they never are."""
-    thresholds: list[Rating | None] = []
-    for heading in headings:
-        threshold = names.threshold_for_name(heading.strip(DECORATION))
-        if threshold in (None, Rating.RANDOM):  # a column with a vague name, such as Key, holds names or ids
-            thresholds.append(None)
-        else:
-            thresholds.append(Rating.MIXED)
-    return thresholds
+def _secret_columns(headings: list[str]) -> list[bool]:
+    """Return, for each column, whether it holds secrets. One with a vague name, such as Key, holds names or ids."""
+    thresholds = [names.threshold_for_name(heading.strip(DECORATION)) for heading in headings]
+    return [threshold not in (None, Rating.RANDOM) for threshold in thresholds]
 
 
 def _cells(line: re.Match[str], separator: str) -> list[Span]:
@@ -91,11 +86,9 @@ def _sql_cells(row: re.Match[str]) -> list[Span]:
     return [Span(*cell.span()) for cell in cells]
 
 
-def _in_row(text: str, cells: list[Span], thresholds: list[Rating | None]) -> Iterator[Span]:
-    for cell, threshold in zip(cells, thresholds, strict=False):
-        if threshold is None:
-            continue
+def _in_row(text: str, cells: list[Span], secret_columns: list[bool]) -> Iterator[Span]:
+    for cell in compress(cells, secret_columns):
         value = text[cell.start : cell.end].strip(DECORATION)
-        if "(" not in value and rate_value(value) >= threshold:
+        if "(" not in value and rate_value(value) >= Rating.MIXED:
             start = text.index(value, cell.start)
             yield Span(start, start + len(value))
