@@ -106,7 +106,10 @@ class Origin(models.TextChoices):
 
 
 class Work(models.Model):
-    """What was done on one branch, tracked to tell when its memories are merged. The row outlives the branch."""
+    """What was done on one branch, tracked to tell when its memories are merged. The row outlives the branch.
+
+    `is_everywhere` says that all checkouts see the work's memories. It has nothing to do with `Memory.everywhere`.
+    """
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="works")
     clone = models.TextField(help_text="The Git directory that has the branch.")
@@ -136,7 +139,13 @@ class Work(models.Model):
 class Line(models.Model):
     """What memories and retractions have in common: each can be shared as one line of a day file.
 
-    The first group of fields never changes. The second tracks where the line is in Git.
+    The first group of fields never changes. The second tracks where the line is in Git, and some of its names need
+    explaining:
+
+    - `held`: the line is written, so some checkout, branch or stash holds it. For "held back", see `withheld`.
+    - `carrier`: where it was last found, as a `sharing.line_locations.Location`.
+    - `companions`: the uids of the lines that were last appended to its day file while it was unstaged. If one of them
+      outlives it, a person deleted it, since discarding changes would have taken them all.
     """
 
     project = models.ForeignKey(Project, models.CASCADE, db_index=False)
@@ -173,7 +182,25 @@ class Line(models.Model):
 
 
 class Memory(Line):
-    """Something that was learned. A correction is a new memory that supersedes it, or a `Retraction`."""
+    """Something that was learned. A correction is a new memory that supersedes it, or a `Retraction`.
+
+    To add a field:
+
+    1. Declare it below, give it a default, and run `makemigrations memories`.
+    2. To let callers set it, add it to `api.MemoryIn`, the MCP tool `pilot_site.mcp.tools.save_memory` and the
+       Console's `CorrectionForm`. `store.drafts.draft_memory` must redact it if it is text.
+    3. Say how a correction gets it. Add it to `store.actions.KEPT_BY_A_REVISION` if only an edit of the memory keeps
+       it. If whatever supersedes the memory inherits it, add it to `store.drafts.Traits` and `inherited_traits`, and
+       to `_supersede` in `capture.synthesis.findings`, which does that for a model's findings.
+    4. If it can hold anything that the user wrote or did, clear it in `store.writer.erase_text`.
+    5. To share it, add it to `line_to_record` and `memory_from_record` in `archives.serializers`. If it must stay out
+       of day files, export it in `importers.jsonl`, and read it in `serializers._set_private_fields`. A new key leaves
+       SCHEMA_VERSION alone, since readers skip unknown keys and must accept lines that lack it. Raise that only if an
+       existing key changes its meaning, and go on reading the old form: committed lines never change.
+    6. To show it, add it to `schemas.MemoryDetail` and `results.memory_details`, which give the API. Then use it in
+       `render.format_memory` (commands and MCP tools) and `templates/memories/memory.html`. A search loads and indexes
+       only the fields that `results.memory_rows` lists.
+    """
 
     class Status(models.TextChoices):
         ACTIVE = "active"
@@ -198,6 +225,7 @@ class Memory(Line):
     rule = models.BooleanField(default=False, help_text="It is a standing instruction from the user.")
     everywhere = models.BooleanField(default=False, help_text="The user made it valid in all their projects.")
     errors = models.JSONField(default=list, blank=True, help_text="The exact texts of the errors that it is about.")
+    # The title hash, by which `versions.duplicates` finds a memory's copies.
     gist = models.BigIntegerField(default=0, help_text="A digest of its title's words, for finding its repeats.")
     # Not columns: these carry an imported line's sources and former ids until the memory is stored.
     given_sources: Sequence[Source] = ()
@@ -382,10 +410,14 @@ class Change(models.Model):
 
 
 class Recall(models.Model):
-    """An entry in the log of what Pilot gave to agents. Entries that were given together share a `receipt`."""
+    """An entry in the log of what Pilot gave to agents.
+
+    `receipt` is an id that the entries of one hint, search or reply have in common, so that none is logged twice.
+    `listener` is a hint's recipient: one agent's session.
+    """
 
     class Kind(models.TextChoices):
-        OPENING = "opening", "Named at a session's start"
+        OPENING = "opening", "Named at a session's start"  # the session-start hint
         PROMPT = "prompt", "Hinted at a prompt"
         ERROR = "error", "Hinted at an error"
         SEARCH = "search", "Found by a search"
