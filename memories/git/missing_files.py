@@ -7,10 +7,16 @@ from pathlib import Path, PurePosixPath
 from memories.git import repos
 from memories.lib import caches, files
 
+RENAME_COMMITS = 1000
+RENAME_SECONDS = 5
+CACHED_CHECKOUTS = 32
+RENAME_OPTIONS = ("-M", "--diff-filter=R", "--name-status", "-z")
 LISTING_SECONDS = 5
 CACHED_INDEXES = 8
 SKIP_WORKTREE_TAG = "S"
 SUBMODULE_MODE = "160000"
+
+Renames = dict[str, str]  # old path to new path
 
 
 @dataclass(frozen=True)
@@ -29,14 +35,6 @@ class _Index:
     submodules: set[str] = field(default_factory=set)
 
 
-RENAME_COMMITS = 1000
-RENAME_SECONDS = 5
-CACHED_CHECKOUTS = 32
-RENAME_OPTIONS = ("-M", "--diff-filter=R", "--name-status", "-z")
-
-Renames = dict[str, str]  # old path to new path
-
-
 def follow_renames(root: Path, path: str) -> str:
     """Return where a path is after all recent and staged renames, or the path itself if it has none."""
     repository = repos.repository_at(root)
@@ -53,6 +51,7 @@ def follow_renames(root: Path, path: str) -> str:
 
 
 def _rename_once(path: str, renames: Renames) -> str:
+    """Return the path after one rename, or unchanged if it has none."""
     if path in renames:
         return renames[path]
     # A folder goes where its files went.

@@ -154,4 +154,5 @@ def current_branch_name(entries: list[ReflogEntry], branch: str, since: int) -> 
 
 
 def is_on_default(repository: repos.Repository, commit: str) -> bool:
+    """Return whether the default branch has a commit, here or on one of the team's remotes."""
     return any(repository.is_ancestor(commit, tip) for tip in repository.default_tips())

@@ -73,6 +73,8 @@ class RemoteConfig:
 
 @dataclass(frozen=True)
 class Remote:
+    """The spellings of one remote's URLs."""
+
     spellings: tuple[str, ...] = ()
     # With no alias or rewrite resolved, as older lists of erasures and exclusions have it.
     written: tuple[str, ...] = ()

@@ -256,10 +256,11 @@ class Repository:
         return any((self.git_dir / name).exists() for name in BUSY_FILES) or any(map(self.ref, BUSY_REFS))
 
     def is_linked(self) -> bool:
+        """Return whether this is a worktree that was added to a clone, and not the clone's main one."""
         return self.git_dir != self.common_dir
 
     def is_partial_clone(self) -> bool:
-        """Return whether this is a partial clone, which lacks some files' contents."""
+        """Return whether the repository was cloned with a filter, and so lacks some files' contents."""
         return any(self.common_dir.glob("objects/pack/*.promisor"))
 
     def worktrees(self) -> list[Path]:

@@ -17,9 +17,7 @@ from django.conf import settings
 from memories.lib.errors import Refused
 
 DecodingErrors = Literal["strict", "replace", "surrogateescape"]
-
 SURROGATE = re.compile("[\ud800-\udfff]")
-
 FULL_DISK_BYTES = 1 << 20  # a disk with less than this free counts as full
 
 

@@ -1,7 +1,7 @@
-"""The process calls that a hook needs: file locks, detached children, and which agent ran it.
+"""Process calls that need no slow import: file locks, detached children, signals, and which agent ran a hook.
 
-The agent's process tells a crash from a long turn, and shows which profile is in use. It is read from `/proc`, so on
-systems other than Linux those functions return nothing.
+Pilot looks at the agent's process to tell a crash from a long turn, and to see which profile is in use. That is read
+from `/proc`, so on systems other than Linux the functions about the agent return nothing.
 """
 
 import os

@@ -137,7 +137,7 @@ def merge_lines(base: list[str], mine: list[str], theirs: list[str]) -> tuple[li
 
     Changes to adjacent lines overlap too. If Git cannot be run, every difference between mine and theirs does.
     """
-    # Git is given a number for each line. So unredacted text stays off the disk, and none can pass for a marker.
+    # Git gets a number in place of each line, so no unredacted text is written, and none can pass for a marker.
     distinct = list(dict.fromkeys(base + mine + theirs))
     numbers = {line: str(number) for number, line in enumerate(distinct)}
     versions = {"mine": mine, "base": base, "theirs": theirs}
