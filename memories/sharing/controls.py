@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from memories.archives import incoming
 from memories.branches import tracker, visibility
 from memories.git import repos
+from memories.lib import bulk
 from memories.lib.errors import Refused
 from memories.models import Change, Checkout, Memory, Origin, Project, Retraction
 from memories.sharing import outgoing, selection, target_checkouts, team_files
@@ -113,7 +114,7 @@ def memories_to_retract(checkout: Checkout) -> QuerySet[Memory]:
     project = checkout.project
     email = repos.user_email_at(checkout.root)
     is_retracted = Q(uid__in=selection.unwritten_lines(project, email).retractions.values("target"))
-    is_replaced = Q(uid__in=[memory.uid for memory in selection.replaced_only_here(project, email)])
+    is_replaced = Q(uid__in=bulk.in_list(memory.uid for memory in selection.replaced_only_here(project, email)))
     return Memory.objects.filter(is_retracted | is_replaced, project=project).order_by(*NEWEST_FIRST)
 
 

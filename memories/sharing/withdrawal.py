@@ -18,7 +18,7 @@ from django.db.models import Q
 from memories.archives.serializers import AnyLine
 from memories.branches import tracker
 from memories.git import repos
-from memories.lib import jobs
+from memories.lib import bulk, jobs
 from memories.models import Memory, Origin, Project, Retraction
 from memories.sharing import line_locations, selection, target_checkouts, team_files
 from memories.sharing.line_locations import STASH, Location, paths_with
@@ -55,12 +55,13 @@ def withdraw_unwanted_lines(project_id: int, uids: Collection[str] = ()) -> list
         for model, is_wanted in ((Memory, selection.WANTED_MEMORY), (Retraction, selection.WANTED_RETRACTION)):
             unwanted = model.objects.filter(WRITTEN_HERE, project=project_id).exclude(is_wanted)
             lines: set[Any] = set(unwanted.filter(selection.UNSETTLED, selection.HELD))
-            lines.update(unwanted.filter(uid__in=uids, settled=True))
+            if uids:
+                lines.update(unwanted.filter(uid__in=bulk.in_list(uids), settled=True))
             if lines:
                 leftovers += _withdraw_lines(Project.objects.get(pk=project_id), lines, uids)
-    # Forgetting what nobody else has needs no merge.
-    for unpublished in jobs.batched(leftover.line.uid for leftover in leftovers if not leftover.line.is_published):
-        retractions = Retraction.objects.filter(project=project_id, target__in=unpublished)
+    unpublished = [leftover.line.uid for leftover in leftovers if not leftover.line.is_published]
+    if unpublished:  # forgetting what nobody else has needs no merge
+        retractions = Retraction.objects.filter(project=project_id, target__in=bulk.in_list(unpublished))
         statuses.bind_corrections(project_id, Memory.objects.none(), retractions)
     return leftovers
 

@@ -1,10 +1,13 @@
 """Which lines are due to be shared, and which shared memories are taken back."""
 
+import sqlite3
+
 import pytest
+from django.db import connection
 
 from memories.models import Memory, Origin, Project
 from memories.projects.resolver import checkout_for
-from memories.sharing import controls, selection
+from memories.sharing import controls, selection, withdrawal
 from tests.support.machine import archive_line
 from tests.support.team import pull
 
@@ -14,6 +17,15 @@ ME = "dev@example.com"
 @pytest.fixture
 def project():
     return Project.objects.create(name="shop")
+
+
+@pytest.fixture
+def too_many_uids(project):
+    """More uids than one statement can have parameters, with that limit as low as an older SQLite has it."""
+    database = connection.connection
+    usual_limit = database.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+    yield [f"uid {number}" for number in range(1000)]
+    database.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, usual_limit)
 
 
 def stored(project, uid, **fields):
@@ -59,3 +71,14 @@ def test_an_own_memory_that_arrives_on_the_default_branch_is_not_due_again(pilot
     pull(pilot, shop, archive_line(Memory.objects.get().uid, "Mine", author=ME), author=ME)
     pilot.search(shop, "")
     assert controls.sharing_state(checkout_for(str(shop)))["shareable"] == 0
+
+
+def test_any_number_of_lines_can_be_looked_for_at_once(project, too_many_uids):
+    assert withdrawal.withdraw_unwanted_lines(project.pk, too_many_uids) == []
+
+
+def test_a_preview_can_take_back_any_number_of_memories(shop, too_many_uids, monkeypatch):
+    checkout = checkout_for(str(shop))
+    last = stored(checkout.project, too_many_uids[-1])
+    monkeypatch.setattr(selection, "replaced_only_here", lambda *_: [Memory(uid=uid) for uid in too_many_uids])
+    assert list(controls.memories_to_retract(checkout)) == [last]
