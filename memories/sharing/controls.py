@@ -63,7 +63,7 @@ def share_now(checkout: Checkout) -> State:
 
 
 def sharing_state(checkout: Checkout, result: outgoing.WriteResult | None = None) -> State:
-    """Return the switch and the counts of lines. `result` is that of an export which has just run."""
+    """Return the switch and the counts of lines. `result` is from a `write_due_lines` that has just run."""
     project = checkout.project
     email = repos.user_email_at(checkout.root)
     if not result:
@@ -75,7 +75,7 @@ def sharing_state(checkout: Checkout, result: outgoing.WriteResult | None = None
         "enabled": project.sharing,
         "waiting": unwritten if project.sharing else 0,
         "shareable": unwritten,
-        "on_their_way": selection.shareable_lines(project, email).filter(held=True).total(),
+        "on_their_way": selection.shareable_lines(project, email).written().total(),
         "team_shares": bool(team_files.team_shares(checkout.root)),
         "problem": team_files.sharing_problem(checkout.root) or None,
         "written": result.written,
@@ -135,7 +135,10 @@ def share_imported(checkout: Checkout) -> int:
 
 
 def make_personal(memory: Memory) -> Memory:
-    """Stop sharing a memory, with its other versions and its author's copies. It stays current on this machine."""
+    """Stop sharing a memory, with its other versions and its author's copies.
+
+    It stays current on this machine. If its line is committed, a retraction takes it back from the team.
+    """
     _refuse_if_not_own(memory, "make it personal")
     related = dict.fromkeys([*drafts.all_versions(memory), *duplicates.copies_of(memory)])
     own_versions = list(filter(is_own_memory, related))

@@ -25,7 +25,7 @@ DayFiles = Mapping[str, frozenset[str]]  # the uids in each day file, by its pat
 
 
 class Location(BaseModel, frozen=True):
-    """A checkout's working files, or a ref. It is stored as a line's `carrier`, to find the line without a search."""
+    """A checkout's working files, or a ref. A line stores its last one as `carrier`, to be found without a search."""
 
     root: str = ""
     ref: str = ""
@@ -80,6 +80,7 @@ class _Blob:
 
 
 def last_location(line: AnyLine) -> Location:
+    """Return where a line was last found. Its `root` and `ref` are both empty if that is not known."""
     return Location.model_validate(line.carrier)
 
 

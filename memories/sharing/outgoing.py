@@ -23,7 +23,7 @@ from memories.sharing.target_checkouts import TargetCheckout, TargetsByClone
 from memories.store import lookup
 from memories.text import jsonl
 
-MAX_COMPANIONS = 6  # lines that are noted as written beside a line, to tell later whether it was deleted by hand
+MAX_UIDS_BESIDE = 6  # a line notes this many that were written beside it, to tell later if it was deleted by hand
 OVERTAKEN_BY = 5  # a branch counts as abandoned once this many later branches of this person's were merged
 
 
@@ -38,7 +38,7 @@ class WriteResult:
 
 
 @dataclass
-class CloneExport:
+class CloneRun:
     """One clone's part of a call to `write_due_lines`."""
 
     project: Project
@@ -78,7 +78,8 @@ def write_due_lines(project: Project, at_once: bool = False, asking: Path | None
 
     # 1. Take out the uncommitted lines that were forgotten, corrected or made personal, even with the switch off.
     with suppress(repos.GitError):  # the later steps report a failing Git
-        result.warnings = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(project.pk))
+        leftovers = withdrawal.withdraw_unwanted_lines(project.pk)
+        result.warnings = withdrawal.leftover_warnings(leftovers)
     if not (project.sharing and selection.has_unsettled_lines(project)):
         return result
 
@@ -89,32 +90,33 @@ def write_due_lines(project: Project, at_once: bool = False, asking: Path | None
             return result
         email = target_checkouts.usual_email(clones)
 
-        # 3. Read what has been pulled, since it may settle or replace this person's lines.
+        # 3. Read what has been pulled, since it may show that this person's lines were merged or replaced.
         for checkout in project.present_checkouts():
             incoming.read_if_changed(checkout)
 
-        # 4. Add a retraction for each shared memory whose correction the team will never get.
+        # 4. Retract each shared memory that was replaced only on this machine. If "Use cents" is committed, and is then
+        #    corrected by a personal memory, coworkers never get the correction and would go on believing "Use cents".
         for original in selection.replaced_only_here(project, email):
             selection.retract_for_team(original)
 
         for clone, targets in clones.items():
-            export = CloneExport(project, clone, clones, at_once, result)
+            run = CloneRun(project, clone, clones, at_once, result)
             try:
                 # 5. Note where the lines that were written earlier are by now: merged, moved, or lost and due again.
-                written = export.lines_among(selection.own_lines(project, email).filter(held=True))
-                _relocate_written_lines(export, written)
+                written = run.lines_among(selection.own_lines(project, email).written())
+                _relocate_written_lines(run, written)
 
                 # 6. Take out unstaged lines that should not be committed where they are. They are due again.
-                _remove_misplaced_lines(targets, selection.still_wanted([line for line in written if not line.settled]))
+                _take_out_unstaged_lines(targets, written)
 
                 # 7. Give each due line a checkout that has its work, or else note why it waits.
-                shareable = export.lines_among(selection.shareable_lines(project, email))
-                due = [line for line in shareable if not line.held or _is_stranded(line)]
-                lines_by_root = _assign_to_checkouts(export, due, asking if at_once else None)
+                shareable = run.lines_among(selection.shareable_lines(project, email))
+                due = [line for line in shareable if _is_due(line)]
+                lines_by_root = _assign_to_checkouts(run, due, asking if at_once else None)
 
                 # 8. Append them to day files there, unless that would get in Git's way.
                 for target in targets:
-                    _write_in_checkout(export, target, lines_by_root[target.repository.root])
+                    _write_in_checkout(run, target, lines_by_root[target.repository.root])
             except repos.GitError as error:
                 reason = team_files.describe_git_failure(error)
                 result.waiting[reason] += selection.unwritten_lines(project, email).total()
@@ -124,9 +126,9 @@ def write_due_lines(project: Project, at_once: bool = False, asking: Path | None
     return result
 
 
-def _relocate_written_lines(export: CloneExport, written: list[AnyLine]) -> None:
-    """Store where each line is now. One that is nowhere is due again, or personal if its author deleted it."""
-    repository = export.targets[0].repository
+def _relocate_written_lines(run: CloneRun, written: list[AnyLine]) -> None:
+    """Store where each line is now. One that is nowhere is due again, or personal if its author deleted it by hand."""
+    repository = run.targets[0].repository
     on_default: set[str] = set()
     for folder in {posixpath.dirname(line.source_file) for line in written}:
         on_default |= line_locations.uids_on_default_branch(repository, folder)
@@ -135,19 +137,19 @@ def _relocate_written_lines(export: CloneExport, written: list[AnyLine]) -> None
 
     lost = []
     for line in selection.still_wanted(written):
-        if line.settled or not line.source_file.startswith(f"{export.targets[0].folder}/"):
+        if line.settled or not line.source_file.startswith(f"{run.targets[0].folder}/"):
             continue
         if last_location(line).still_has(repository, line):
             continue
-        found = line_locations.find_line(line, export.snapshots)
+        found = line_locations.find_line(line, run.snapshots)
         if found:
             selection.update_lines([line], carrier=found.location.model_dump(), source_file=found.path)
         else:
             lost.append(line)
-    if not lost or any(target.is_busy() for target in export.targets):  # a commit hook may only have put them aside
+    if not lost or any(target.is_busy() for target in run.targets):  # a commit hook may only have put them aside
         return
     for line in lost:
-        is_deleted = any(_was_deleted_by_hand(line, target) for target in export.targets)
+        is_deleted = any(_was_deleted_by_hand(line, target) for target in run.targets)
         selection.update_lines([line], held=False, carrier={}, personal=line.personal or is_deleted)
 
 
@@ -170,29 +172,31 @@ def _was_deleted_by_hand(line: AnyLine, target: TargetCheckout) -> bool:
     return any(not subject.startswith("Revert ") for subject in subjects)
 
 
-def _remove_misplaced_lines(targets: list[TargetCheckout], written: list[AnyLine]) -> None:
+def _take_out_unstaged_lines(targets: list[TargetCheckout], written: list[AnyLine]) -> None:
+    """Remove from each checkout's day files the lines that `_should_leave` it, and mark them as not written."""
+    wanted = selection.still_wanted([line for line in written if not line.settled])
     for target in targets:
         root = target.repository.root
         lines_by_file = defaultdict(list)
-        for line in written:
+        for line in wanted:
             if line.held and last_location(line).root == str(root):
                 lines_by_file[line.source_file].append(line)
 
         for path, lines in lines_by_file.items():
             unstaged = target.unstaged_uids(path)
-            misplaced = [line for line in lines if line.uid in unstaged and _is_misplaced(line, target, targets)]
-            if not misplaced or target.is_busy():
+            leaving = [line for line in lines if line.uid in unstaged and _should_leave(line, target, targets)]
+            if not leaving or target.is_busy():
                 continue
-            uids = {line.uid for line in misplaced}
+            uids = {line.uid for line in leaving}
             fresh = TargetCheckout(target.repository, target.email, target.open_works)  # without Git's earlier answers
             if uids - fresh.unstaged_uids(path):  # they were staged meanwhile
                 continue
             with jobs.hold_lock(team_files.DAY_FILES_LOCK):
                 team_files.remove_lines(root, path, uids, is_new_file=path not in fresh.tracked_day_files)
-                selection.update_lines(misplaced, held=False, carrier={}, companions=[])
+                selection.update_lines(leaving, held=False, carrier={}, companions=[])
 
 
-def _is_misplaced(line: AnyLine, target: TargetCheckout, targets: list[TargetCheckout]) -> bool:
+def _should_leave(line: AnyLine, target: TargetCheckout, targets: list[TargetCheckout]) -> bool:
     """Return whether an unstaged line lacks its work here, is in Git's way, or could be committed sooner elsewhere."""
     if not target.has_work(line.work_id):  # an untracked file stays behind when its branch is left
         return True
@@ -205,8 +209,10 @@ def _is_misplaced(line: AnyLine, target: TargetCheckout, targets: list[TargetChe
     return any(other.has_work(line.work_id) and other.can_take_lines() for other in in_use)
 
 
-def _is_stranded(line: AnyLine) -> bool:
-    """Return whether a written line must be written again, since the place that has it is not going to be merged."""
+def _is_due(line: AnyLine) -> bool:
+    """Return whether a line is not written yet, or only in a place that is not going to be merged."""
+    if not line.held:
+        return True
     return bool(line.carrier) and _is_abandoned(line, last_location(line), line.source_file)
 
 
@@ -226,8 +232,9 @@ def _is_abandoned(line: AnyLine, location: Location, path: str) -> bool:
     return later_works.exclude(merged_in="").count() >= OVERTAKEN_BY
 
 
-def _assign_to_checkouts(export: CloneExport, due: list[AnyLine], preferred: Path | None) -> dict[Path, list[AnyLine]]:
-    open_ids = {work.pk for work in export.targets[0].open_works}
+def _assign_to_checkouts(run: CloneRun, due: list[AnyLine], preferred: Path | None) -> dict[Path, list[AnyLine]]:
+    """Return the lines to write in each checkout, by its root. Those that none can take are noted as waiting."""
+    open_ids = {work.pk for work in run.targets[0].open_works}
     lines_by_work = defaultdict(list)  # under None are the lines whose work every checkout has
     for line in due:
         lines_by_work[line.work_id if line.work_id in open_ids else None].append(line)
@@ -235,36 +242,37 @@ def _assign_to_checkouts(export: CloneExport, due: list[AnyLine], preferred: Pat
     lines_by_root: dict[Path, list[AnyLine]] = defaultdict(list)
     for work_id, lines in lines_by_work.items():
         try:
-            target = target_checkouts.choose_target(work_id, export.targets, preferred)
+            target = target_checkouts.choose_target(work_id, run.targets, preferred)
         except Refused as reason:
-            export.result.note_waiting(lines, str(reason))
+            run.result.note_waiting(lines, str(reason))
         else:
             lines_by_root[target.repository.root] += lines
     return lines_by_root
 
 
-def _write_in_checkout(export: CloneExport, target: TargetCheckout, lines: list[AnyLine]) -> None:
+def _write_in_checkout(run: CloneRun, target: TargetCheckout, lines: list[AnyLine]) -> None:
     lines_by_day = defaultdict(list)
     for line in sorted(lines, key=lambda line: line.created_at):
         lines_by_day[line.created_at.astimezone(UTC).date()].append(line)
     try:
         for day, days_lines in lines_by_day.items():
-            _write_day(export, target, day, days_lines)
-    except repos.GitError:  # an OSError too, but it ends the whole clone's export
+            _write_day(run, target, day, days_lines)
+    except repos.GitError:  # an OSError too, but it ends the whole clone's run
         raise
     except (Refused, OSError) as reason:
-        export.result.note_waiting(lines, str(reason))
+        run.result.note_waiting(lines, str(reason))
 
 
-def _write_day(export: CloneExport, target: TargetCheckout, day: date, lines: list[AnyLine]) -> None:
-    if not (export.at_once or target.can_change_now(target.day_file(day))):
-        export.result.note_waiting(lines, target_checkouts.CLEAN)
+def _write_day(run: CloneRun, target: TargetCheckout, day: date, lines: list[AnyLine]) -> None:
+    """Append the lines that were made on one day to a day file, or note that they wait for the user's next change."""
+    if not (run.at_once or target.can_change_now(target.day_file(day))):
+        run.result.note_waiting(lines, target_checkouts.CLEAN)
         return
 
     new = []
     for line in lines:
         # It may be there already: written just before a crash, or on a branch that has come back.
-        found = line_locations.find_line(line, export.snapshots)
+        found = line_locations.find_line(line, run.snapshots)
         if found and (
             not _is_abandoned(line, found.location, found.path)
             or line.uid in jsonl.uids_in_file(target.repository.root, found.path)
@@ -275,20 +283,20 @@ def _write_day(export: CloneExport, target: TargetCheckout, day: date, lines: li
     if not new:
         return
 
-    path = target.choose_day_file(day, export.snapshots)
-    if not (export.at_once or target.can_change_now(path)):
-        export.result.note_waiting(new, target_checkouts.CLEAN)
+    path = target.choose_day_file(day, run.snapshots)
+    if not (run.at_once or target.can_change_now(path)):
+        run.result.note_waiting(new, target_checkouts.CLEAN)
         return
     with jobs.hold_lock(team_files.DAY_FILES_LOCK):
-        new = selection.still_wanted(new)  # some may have been taken back since the export began
+        new = selection.still_wanted(new)  # some may have been taken back since the run began
         if new:
-            _append_lines(export, target, path, new)
-    export.result.written += len(new)
+            _append_lines(run, target, path, new)
+    run.result.written += len(new)
 
 
-def _append_lines(export: CloneExport, target: TargetCheckout, path: str, lines: list[AnyLine]) -> None:
+def _append_lines(run: CloneRun, target: TargetCheckout, path: str, lines: list[AnyLine]) -> None:
     """Sign the lines with the checkout's address, append them to a day file, and store where they are."""
-    project = export.project
+    project = run.project
     root = target.repository.root
     to_sign = [line for line in lines if line.origin != Origin.SHARED]
     for line in to_sign:
@@ -302,10 +310,10 @@ def _append_lines(export: CloneExport, target: TargetCheckout, path: str, lines:
         raise Refused(target_checkouts.BUSY)
     team_files.append_records(files.safe_join(root, path), records)
 
-    companions = [line.uid for line in lines[:MAX_COMPANIONS]]
-    location = Location(root=str(root), is_forced=export.at_once).model_dump()
+    beside = [line.uid for line in lines[:MAX_UIDS_BESIDE]]
+    location = Location(root=str(root), is_forced=run.at_once).model_dump()
     clone = str(target.repository.common_dir)
     with transaction.atomic():
-        selection.update_lines(list(lookup.memories_with_uids(project, earlier_uids)), companions=companions)
-        selection.update_lines(lines, held=True, source_file=path, companions=companions, carrier=location, clone=clone)
+        selection.update_lines(list(lookup.memories_with_uids(project, earlier_uids)), companions=beside)
+        selection.update_lines(lines, held=True, source_file=path, companions=beside, carrier=location, clone=clone)
         selection.update_lines(to_sign, author=target.email)

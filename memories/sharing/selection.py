@@ -14,7 +14,7 @@ from memories.versions import statuses
 # Written with `in`, since `settled=False` becomes NOT, which uses no index.
 UNSETTLED = Q(settled__in=[False])
 NOT_WITHHELD = Q(withheld__in=[False])
-HELD = Q(held__in=[True])
+WRITTEN = Q(held__in=[True])
 
 # Whatever the switch and the branch, only a *wanted* line belongs in a commit that does not have it yet.
 _OWN_CORRECTIONS = Replacement.objects.filter(target=OuterRef("uid"), is_binding=False).exclude(
@@ -37,8 +37,9 @@ class LineQuerySets(NamedTuple):
     memories: QuerySet[Any]
     retractions: QuerySet[Any]
 
-    def filter(self, **conditions: object) -> "LineQuerySets":
-        return LineQuerySets(self.memories.filter(**conditions), self.retractions.filter(**conditions))
+    def written(self, is_written: bool = True) -> "LineQuerySets":
+        """Return the lines that are in a day file, in some checkout, branch or stash, or else those that are not."""
+        return LineQuerySets(self.memories.filter(held=is_written), self.retractions.filter(held=is_written))
 
     def total(self) -> int:
         return self.memories.count() + self.retractions.count()
@@ -68,11 +69,11 @@ def shareable_lines(project: Project, email: str) -> LineQuerySets:
 
 
 def unwritten_lines(project: Project, email: str) -> LineQuerySets:
-    return shareable_lines(project, email).filter(held=False)
+    return shareable_lines(project, email).written(False)
 
 
 def has_unsettled_lines(project: Project) -> bool:
-    """Return whether any line has yet to reach the default branch. If none has, an export needs no Git at all."""
+    """Return whether any line has yet to reach the default branch. If none has, sharing has no need to run Git."""
     may_concern_the_team = Q(withheld=False) | ~Q(supersedes=[])
     if Memory.objects.filter(UNSETTLED, may_concern_the_team, project=project).exists():
         return True
@@ -118,7 +119,10 @@ def with_unsettled_ancestors(project: Project, uids: list[str]) -> list[str]:
 
 
 def replaced_only_here(project: Project, email: str) -> list[Memory]:
-    """Return the shared memories whose correction will never reach the team, so that they need a retraction."""
+    """Return the shared memories whose correction will never reach the team, so that they need a retraction.
+
+    That is a correction which is personal, is imported history, or stopped being current before it was written.
+    """
     replacements = Replacement.objects.filter(memory=OuterRef("pk"), is_binding=True)
     stays_here = Q(personal=True) | Q(withheld=True) | ~Q(status=Memory.Status.ACTIVE)
     originals = []
@@ -150,5 +154,6 @@ def team_retractions(memory: Memory) -> list[Retraction]:
 
 
 def retract_for_team(memory: Memory) -> None:
+    """Store a retraction that holds only for coworkers, unless the memory has one."""
     if not team_retractions(memory):
         writer.store_lines(memory.project, retractions=[actions.draft_retraction(memory, None, for_others=True)])

@@ -47,7 +47,7 @@ class UserChanges:
 
 @dataclass
 class TargetCheckout:
-    """A checkout as a place to write lines. It caches Git's answers, so it lasts for one export. Raises GitError."""
+    """A checkout as a place to write lines. It caches Git's answers, so make a new one each time. Raises GitError."""
 
     repository: repos.Repository
     email: str
@@ -105,7 +105,10 @@ class TargetCheckout:
         return any(work.pk == work_id and merges.is_checked_out(self.repository, work) for work in self.open_works)
 
     def can_take_lines(self) -> bool:
-        """Return whether sharing works here and a branch is checked out. Work on a detached HEAD counts as a branch."""
+        """Return whether sharing works here and a branch is checked out.
+
+        Work on a detached HEAD counts as a branch, but a look at an old commit does not.
+        """
         with_work = (merges.is_checked_out(self.repository, work) for work in self.open_works)
         return (bool(self.repository.branch()) or any(with_work)) and not self.problem
 

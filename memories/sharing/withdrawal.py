@@ -54,7 +54,7 @@ def withdraw_unwanted_lines(project_id: int, uids: Collection[str] = ()) -> list
         # Memories first, since a retraction is wanted only if a commit has its target.
         for model, is_wanted in ((Memory, selection.WANTED_MEMORY), (Retraction, selection.WANTED_RETRACTION)):
             unwanted = model.objects.filter(WRITTEN_HERE, project=project_id).exclude(is_wanted)
-            lines: set[Any] = set(unwanted.filter(selection.UNSETTLED, selection.HELD))
+            lines: set[Any] = set(unwanted.filter(selection.UNSETTLED, selection.WRITTEN))
             if uids:
                 lines.update(unwanted.filter(uid__in=bulk.in_list(uids), settled=True))
             if lines:

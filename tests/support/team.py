@@ -1,4 +1,4 @@
-"""Helpers for tests of Team sharing: reading day files, pulling a coworker's, and running an export."""
+"""Helpers for tests of Team sharing: reading day files, pulling a coworker's, and writing the due lines."""
 
 import json
 
@@ -37,7 +37,7 @@ def for_the_team(folder):
     return sorted(title for uid, title in titles.items() if uid not in retired)
 
 
-def export():
+def write_lines():
     """Write the due lines, as the server's task does."""
     return outgoing.write_due_lines(Project.objects.get(sharing=True))
 

@@ -7,7 +7,7 @@ import pytest
 from memories.branches import tracker
 from memories.models import Memory, Project
 from tests.support.machine import archive_line, claude_lines
-from tests.support.team import edit, export, learn_on_a_branch, start_sharing, written
+from tests.support.team import edit, learn_on_a_branch, start_sharing, write_lines, written
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def test_a_merged_branchs_memory_rides_with_the_next_branch(pilot, shared, learn
     pilot.commit(shared, {"money.py": "changed again\n"})
     pilot.git(shared, "checkout", "-b", "next")
     edit(shared)
-    export()
+    write_lines()
     assert written(shared) == ["Money is Decimal"]
     assert not is_unmerged(pilot, shared, learned)
 
@@ -176,7 +176,7 @@ def test_work_is_followed_when_it_gets_its_name_later(pilot, shared, start, nami
 def test_a_branch_that_is_built_on_the_work_may_carry_its_memory(pilot, shared, learned):
     pilot.git(shared, "checkout", "-b", "stacked", "decimal")
     edit(shared)
-    export()
+    write_lines()
     assert written(shared) == ["Money is Decimal"]
 
 
@@ -249,7 +249,7 @@ def test_pages_of_the_newest_have_each_memory_once_beside_an_unmerged_correction
 
 def test_an_agents_forgetting_on_a_rejected_branch_does_not_reach_the_team(pilot, shared):
     old = pilot.save(shared, "Money is cents")
-    export()
+    write_lines()
     pilot.commit(shared)
     pilot.git(shared, "checkout", "-b", "decimal")
     pilot.commit(shared, {"money.py": "Decimal\n"})
@@ -274,7 +274,7 @@ def test_agents_are_told_that_a_memory_is_unmerged(pilot, shared, learned):
 
 def test_its_author_can_share_an_unmerged_memory_on_purpose(pilot, shared, learned):
     pilot.cli("share", "add", learned["id"])
-    export()
+    write_lines()
     assert written(shared) == ["Money is Decimal"]
 
 

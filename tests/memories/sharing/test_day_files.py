@@ -11,7 +11,7 @@ from memories.models import Memory
 from memories.sharing import team_files
 from memories.text import jsonl
 from tests.support.machine import archive_line
-from tests.support.team import edit, export, records, written
+from tests.support.team import edit, records, write_lines, written
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_a_conflict_sends_a_line_to_a_later_day(pilot, shared):
         pilot.git(shared, "checkout", "-b", branch, "main")
         memory = pilot.save(shared, branch)
         Memory.objects.filter(pk=memory["id"]).update(created_at=datetime(2026, 3, 1, tzinfo=UTC))
-        export()
+        write_lines()
         pilot.commit(shared)
     assert [path.stem for path in shared.glob(".pilot/memories/*/*")] == ["2026-03-02"]
 
@@ -50,12 +50,12 @@ def test_a_conflict_sends_a_line_to_a_later_day(pilot, shared):
 def test_a_branch_keeps_to_its_own_day_file_after_a_push(pilot, shared):
     pilot.git(shared, "checkout", "-b", "idea")
     pilot.save(shared, "One")
-    export()
+    write_lines()
     pilot.commit(shared)
     pilot.git(shared, "update-ref", "refs/remotes/origin/idea", "idea")
     edit(shared)
     pilot.save(shared, "Two")
-    export()
+    write_lines()
     assert written(shared) == ["One", "Two"]
     assert len(list(shared.glob(".pilot/memories/*/*"))) == 1
 
@@ -65,7 +65,7 @@ def test_a_day_file_that_another_clone_has_begun_is_left_to_it(pilot, shared):
     pilot.git(pilot.folder, "clone", shared, second)
     pilot.save(shared, "One")
     pilot.save(second, "Two")
-    export()
+    write_lines()
     [first_file] = shared.glob(".pilot/memories/*/*")
     [second_file] = second.glob(".pilot/memories/*/*")
     assert first_file.name != second_file.name
@@ -75,14 +75,14 @@ def test_each_line_goes_to_the_file_of_its_day(pilot, shared):
     for day in (1, 5):
         memory = pilot.save(shared, f"Day {day}")
         Memory.objects.filter(pk=memory["id"]).update(created_at=datetime(2026, 3, day, 23, tzinfo=UTC))
-    assert export().written == 2
+    assert write_lines().written == 2
     assert sorted(path.stem for path in shared.glob(".pilot/memories/*/*")) == ["2026-03-01", "2026-03-05"]
 
 
 def test_a_line_is_signed_with_the_address_that_it_is_shared_under(pilot, shared):
     memory = pilot.save(shared, "One")
     pilot.git(shared, "config", "user.email", "new@example.com")
-    export()
+    write_lines()
     [record] = records(shared, "new@example.com")
     assert record["author"] == "new@example.com"
     assert pilot.ok("GET", f"/memories/{memory['id']}")["author"] == "new@example.com"
@@ -90,7 +90,7 @@ def test_a_line_is_signed_with_the_address_that_it_is_shared_under(pilot, shared
 
 def test_a_written_line_names_the_project_and_not_its_folder(pilot, shared):
     pilot.save(shared, f"See {shared}/cart.py")
-    export()
+    write_lines()
     [record] = records(shared)
     assert (record["project"], record["title"]) == ("shop", "See cart.py")
 
@@ -98,31 +98,31 @@ def test_a_written_line_names_the_project_and_not_its_folder(pilot, shared):
 def test_a_stash_neither_loses_nor_repeats(pilot, shared):
     pilot.git(shared, "checkout", "-b", "idea")
     pilot.save(shared, "One")
-    export()
+    write_lines()
     pilot.git(shared, "stash", "-u")
     pilot.save(shared, "Two")
-    export()
+    write_lines()
     pilot.git(shared, "stash", "pop")
-    export()
+    write_lines()
     assert written(shared) == ["One", "Two"]
 
 
 def test_a_line_that_is_deleted_by_hand_becomes_personal(pilot, shared, todays_file):
     private = pilot.save(shared, "Private")
     pilot.save(shared, "Public")
-    export()
+    write_lines()
     _, second = todays_file.read_text().splitlines(keepends=True)
     todays_file.write_text(second)
-    export()
+    write_lines()
     assert written(shared) == ["Public"]
     assert pilot.ok("GET", f"/memories/{private['id']}")["personal"]
 
 
 def test_a_file_that_is_discarded_is_written_again(pilot, shared):
     pilot.save(shared, "One")
-    export()
+    write_lines()
     pilot.git(shared, "clean", "-fd")
-    export()
+    write_lines()
     assert written(shared) == ["One"]
 
 
@@ -130,7 +130,7 @@ def test_staging_or_resetting_is_not_deleting_by_hand(pilot, shared):
     pilot.git(pilot.folder, "clone", "--bare", shared, "remote.git")
     pilot.git(shared, "remote", "add", "-f", "origin", pilot.folder / "remote.git")
     pilot.save(shared, "One")
-    export()
+    write_lines()
     pilot.git(shared, "add", "-A")
     pilot.save(shared, "Two")
     pilot.cli("share", "now", "--project", shared)
@@ -144,7 +144,7 @@ def test_staging_or_resetting_is_not_deleting_by_hand(pilot, shared):
 def test_appending_after_a_cut_line_keeps_the_new_one(pilot, shared, todays_file):
     todays_file.write_text('{"uid": "cu')
     pilot.save(shared, "Whole")
-    export()
+    write_lines()
     _, second = todays_file.read_text().splitlines()
     assert json.loads(second)["title"] == "Whole"
 
@@ -180,19 +180,19 @@ def test_each_clone_gets_its_own_lines_under_its_own_address(pilot, shared):
     pilot.git(pilot.folder, "clone", shared, work)
     pilot.git(work, "config", "user.email", "work@example.com")
     pilot.save(work, "Cents")
-    export()
+    write_lines()
     assert not written(shared)
     assert len(list(work.glob(".pilot/memories/work@example.com/*"))) == 1
 
 
 def test_a_version_that_nobody_saw_is_skipped_and_the_chain_holds(pilot, shared):
     first = pilot.save(shared, "One")
-    export()
+    write_lines()
     pilot.commit(shared)
     second = pilot.save(shared, "Two", supersedes=[first["id"]])
     pilot.save(shared, "Three", supersedes=[second["id"]])
     edit(shared)
-    export()
+    write_lines()
     assert written(shared) == ["One", "Three"]
     assert first["uid"] in records(shared)[-1]["supersedes"]
 

@@ -18,7 +18,7 @@ TEXT = re.compile(r"Lesson \d+x")
 
 
 @dataclass
-class Lesson:
+class Note:
     """A memory as its user thinks of it."""
 
     texts: dict[int, str]  # of each version, by id
@@ -37,7 +37,7 @@ class User:
     pilot: object
     folder: object
     chance: random.Random
-    lessons: list[Lesson] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     log: list[str] = field(default_factory=list)
     said_staged: set[str] = field(default_factory=set)
     said_committed: set[str] = field(default_factory=set)
@@ -50,81 +50,81 @@ class User:
     def new_text(self):
         return f"Lesson {len(self.log)}x"
 
-    def hear(self, lesson, words):
-        for id, text in lesson.texts.items():
+    def hear(self, note, words):
+        for id, text in note.texts.items():
             if f"#{id} is still staged" in words:
                 self.said_staged.add(text)
             if "Git keeps" in words and text in self.ever_committed:
                 self.said_committed.add(text)
 
-    def take_version(self, lesson, memory):
-        lesson.texts[memory["id"]] = memory["title"]
-        lesson.newest = memory["id"]
-        lesson.is_forgotten = False
-        self.hear(lesson, " ".join(memory.get("notices", [])))
+    def take_version(self, note, memory):
+        note.texts[memory["id"]] = memory["title"]
+        note.newest = memory["id"]
+        note.is_forgotten = False
+        self.hear(note, " ".join(memory.get("notices", [])))
 
     # What the user does with memories.
 
-    def save(self, lesson):
+    def save(self, note):
         memory = self.pilot.save(self.folder, self.new_text())
-        self.lessons.append(Lesson({memory["id"]: memory["title"]}, memory["id"]))
+        self.notes.append(Note({memory["id"]: memory["title"]}, memory["id"]))
 
-    def correct(self, lesson):
-        self.take_version(lesson, self.pilot.save(self.folder, self.new_text(), supersedes=[lesson.newest]))
+    def correct(self, note):
+        self.take_version(note, self.pilot.save(self.folder, self.new_text(), supersedes=[note.newest]))
 
-    def make_personal(self, lesson):
-        lesson.is_personal = True
-        self.hear(lesson, self.pilot.cli("share", "personal", self.chance.choice(list(lesson.texts))))
+    def make_personal(self, note):
+        note.is_personal = True
+        self.hear(note, self.pilot.cli("share", "personal", self.chance.choice(list(note.texts))))
 
-    def forget(self, lesson):
-        lesson.is_forgotten = True
-        self.hear(lesson, self.pilot.cli("forget", lesson.newest, "--project", self.folder))
+    def forget(self, note):
+        note.is_forgotten = True
+        self.hear(note, self.pilot.cli("forget", note.newest, "--project", self.folder))
 
-    def undo(self, lesson):
-        self.take_version(lesson, self.pilot.ok("POST", f"/memories/{lesson.newest}/restore"))
+    def undo(self, note):
+        self.take_version(note, self.pilot.ok("POST", f"/memories/{note.newest}/restore"))
 
-    def restore(self, lesson):
-        version = self.chance.choice(list(lesson.texts))
-        self.take_version(lesson, self.pilot.ok("POST", f"/memories/{version}/restore"))
+    def restore(self, note):
+        version = self.chance.choice(list(note.texts))
+        self.take_version(note, self.pilot.ok("POST", f"/memories/{version}/restore"))
 
-    def share_one(self, lesson):
-        response = self.pilot.api("PUT", f"/memories/{lesson.newest}/sharing", {"shared": True})
+    def share_one(self, note):
+        response = self.pilot.api("PUT", f"/memories/{note.newest}/sharing", {"shared": True})
         if response.status_code == 200:
-            lesson.is_personal = False
-            self.take_version(lesson, response.json())
+            note.is_personal = False
+            self.take_version(note, response.json())
 
-    def share(self, lesson):
+    def share(self, note):
         self.pilot.cli("share", "now", "--project", self.folder)
 
     # What they do in Git.
 
-    def stage(self, lesson):
+    def stage(self, note):
         edit(self.folder)
         self.git("add", "-A")
         self.said_staged.clear()  # this is the remedy that Pilot names
 
-    def commit(self, lesson):
+    def commit(self, note):
         before = self.committed_texts()
         self.git("commit", "--allow-empty", "-m", "Work")
         self.commits += 1
         new = self.committed_texts() - before
-        allowed = {one.shareable_text() for one in self.lessons} | self.said_staged | self.said_committed
+        allowed = {one.shareable_text() for one in self.notes} | self.said_staged | self.said_committed
         assert new <= allowed, "\n".join(self.log)
         self.ever_committed |= new
         self.said_committed |= new & self.said_staged
 
-    def commit_all(self, lesson):
-        self.stage(lesson)
-        self.commit(lesson)
+    def commit_all(self, note):
+        self.stage(note)
+        self.commit(note)
 
-    def reset(self, lesson):
+    def reset(self, note):
         steps = self.chance.randint(0, min(self.commits, 2))
         mode = self.chance.choice(["--soft", "--mixed", "--hard"])
         self.log[-1] += f" {mode} HEAD~{steps}"
         self.git("reset", mode, f"HEAD~{steps}")
         self.commits -= steps
 
-    def branch(self, lesson):
+    def branch(self, note):
         self.git("checkout", "-b", f"branch-{len(self.log)}")
 
     def committed_texts(self):
@@ -160,11 +160,11 @@ def test_no_commit_gains_text_that_was_personal_or_taken_back(pilot, shop, seed)
     user = User(pilot, shop, random.Random(seed))
     user.save(None)
     for step in user.chance.choices(list(WEIGHTS), list(WEIGHTS.values()), k=STEPS):
-        lesson = user.chance.choice(user.lessons)
-        user.log.append(f"{step.__name__} {lesson.texts}")
-        step(user, lesson)
+        note = user.chance.choice(user.notes)
+        user.log.append(f"{step.__name__} {note.texts}")
+        step(user, note)
 
-    user.log.append("a last lesson, which must arrive")
+    user.log.append("a last note, which must arrive")
     user.save(None)
     user.share(None)
     user.commit_all(None)

@@ -6,7 +6,7 @@ import pytest
 from django.core.management import CommandError
 
 from tests.support.machine import archive_line
-from tests.support.team import edit, export, for_the_team, pull, records, send, start_sharing, written
+from tests.support.team import edit, for_the_team, pull, records, send, start_sharing, write_lines, written
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def test_a_memory_that_is_shared_again_before_its_retraction_went_needs_no_new_l
     for is_shared in (False, True):
         pilot.ok("PUT", f"/memories/{sent['id']}/sharing", {"shared": is_shared})
     edit(shop)
-    export()
+    write_lines()
     assert written(shop) == ["The queue is SQLite"]
 
 
@@ -61,7 +61,7 @@ def test_ones_own_line_from_another_machine_can_be_taken_back(pilot, shop, way):
         pilot.ok("PUT", "/memories/mine/sharing", {"shared": False})
     else:
         pilot.save(shop, "Only on my laptop", supersedes=["mine"], personal=True)
-    export()
+    write_lines()
     assert for_the_team(shop) == []
 
 

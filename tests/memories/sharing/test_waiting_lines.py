@@ -3,7 +3,7 @@
 import pytest
 
 from memories.sharing import target_checkouts
-from tests.support.team import break_git, edit, export, learn_on_a_branch, written
+from tests.support.team import break_git, edit, learn_on_a_branch, write_lines, written
 
 
 def share(pilot, folder, action):
@@ -123,9 +123,9 @@ def test_share_now_quotes_a_git_command_that_fails(pilot, shared):
 
 def test_lines_wait_for_a_change_if_their_day_file_is_tracked(pilot, shared):
     pilot.save(shared, "Sent")
-    export()
+    write_lines()
     pilot.commit(shared)
     pilot.save(shared, "One")
     pilot.save(shared, "Two")
     (shared / "notes.txt").touch()  # which, unlike a change to the day file, would not stop a rebase
-    assert export().waiting == {target_checkouts.CLEAN: 2}
+    assert write_lines().waiting == {target_checkouts.CLEAN: 2}

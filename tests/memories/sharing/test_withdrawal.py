@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from memories.models import Memory
-from tests.support.team import edit, export, written
+from tests.support.team import edit, write_lines, written
 
 ACTIONS = {
     "forget": lambda pilot, folder, id: pilot.cli("forget", id),
@@ -26,7 +26,7 @@ ACTIONS = {
 def line(pilot, shared):
     """The id of a memory whose line is written, and not staged."""
     memory = pilot.save(shared, "One")
-    export()
+    write_lines()
     assert written(shared) == ["One"]
     return memory["id"]
 
@@ -82,7 +82,7 @@ def test_the_line_goes_although_sharing_was_turned_off_since(pilot, shared, line
 def test_a_correction_on_a_new_branch_takes_the_line_out(pilot, shared, line):
     pilot.git(shared, "checkout", "-b", "feature")
     pilot.save(shared, "Two", supersedes=[line])
-    export()
+    write_lines()
     assert written(shared) == ["Two"]
 
 
@@ -90,7 +90,7 @@ def test_a_stashed_line_is_named_and_goes_once_it_is_back(pilot, shared, line):
     pilot.git(shared, "stash", "-u")
     assert "still in a stash" in pilot.cli("forget", line)
     pilot.git(shared, "stash", "pop")
-    export()
+    write_lines()
     assert written(shared) == []
 
 
@@ -104,7 +104,7 @@ def test_a_purge_takes_out_a_reason_that_quotes_the_memory(pilot, shared, line):
 
 def test_a_day_file_that_was_saved_as_utf16_loses_the_line_too(pilot, shared, line):
     pilot.save(shared, "Two")
-    export()
+    write_lines()
     [path] = shared.glob(".pilot/memories/*/*.jsonl")
     path.write_text(path.read_text(), "utf-16")
     pilot.cli("forget", line)
@@ -115,7 +115,7 @@ def test_deleting_the_only_new_line_by_hand_makes_it_personal(pilot, shared, lin
     [path] = shared.glob(".pilot/memories/*/*.jsonl")
     path.write_text("")
     edit(shared)
-    export()
+    write_lines()
     assert Memory.objects.get().personal
     assert written(shared) == []
 
