@@ -23,7 +23,7 @@ from memories.text import jsonl
 from memories.text.jsonl import ARCHIVE_FOLDER
 from memories.versions import statuses
 
-GROUP_FILES = 100  # that are read together
+GROUP_FILES = 100  # at most this many files are read together
 GROUP_BYTES = 1_000_000
 BATCH_LINES = 1000  # in one transaction
 MAX_PROBLEMS = 20  # kept for each file

@@ -98,7 +98,7 @@ def _folder_signature(repository: repos.Repository, folder: Path) -> list[str]:
 
 
 def _head_paths(repository: repos.Repository) -> list[Path]:
-    """Return the files that change when any worktree's HEAD moves, as when it leaves a branch that alone had a line."""
+    """Return the files that change when any worktree's HEAD moves. A switch or a reset may take lines away."""
     paths = []
     for git_dir in [repository.common_dir, *sorted(repository.common_dir.glob("worktrees/*"))]:
         paths += [git_dir / "HEAD", *replace(repository, git_dir=git_dir).reflog_paths("HEAD")]

@@ -25,7 +25,7 @@ from memories.versions import statuses
 REWRITE_DAYS = 30  # how far back a rewrite is looked for
 LATER_STATES = 5  # work that returns within this many moves of its branch was not discarded
 RECENT_MOVES = 5  # edits that are older than this many moves of HEAD have been judged already
-MAX_FILES = 20  # of one diff, that are compared
+MAX_FILES = 20  # only this many of a diff's files are compared
 MAX_FILE_BYTES = 1 << 20
 CACHED_ANSWERS = 256
 WORKING_FILES = ""  # in place of a commit
@@ -96,13 +96,13 @@ def _recent_rewrites(repository: Repository, branch: str) -> list[Rewrite]:
     if not repository.ref(ref):
         return []
     since = time.time() - REWRITE_DAYS * 24 * 3600
-    return [
-        rewrite for rewrite in _logged_rewrites(repository, ref, repository.reflog_signature(ref)) if rewrite.at > since
-    ]
+    rewrites = _logged_rewrites(repository, ref, repository.reflog_signature(ref))
+    return [rewrite for rewrite in rewrites if rewrite.at > since]
 
 
 @caches.memoize(CACHED_ANSWERS)
-def _logged_rewrites(repository: Repository, ref: str, log_stamp: str) -> list[Rewrite]:
+def _logged_rewrites(repository: Repository, ref: str, reflog_signature: str) -> list[Rewrite]:
+    """Return a branch's resets and rebases, oldest first. `reflog_signature` is only for the cache."""
     entries = reflogs.read_reflog(repository, ref)
     rewrites = []
     for number, entry in enumerate(entries):
@@ -186,7 +186,7 @@ _has_survived_in_commit = caches.memoize(CACHED_ANSWERS)(_has_survived)  # unlik
 
 
 def _file_content(repository: Repository, state: str, path: str) -> bytes:
-    """Return a file's bytes, or none if it is missing or too large."""
+    """Return a file's bytes in a commit or in the working files. They are empty if it is missing or too large."""
     with suppress(OSError, repos.GitError):
         if state == WORKING_FILES:
             return files.read_limited(repository.root / path, MAX_FILE_BYTES)
@@ -267,6 +267,7 @@ def _commit_with_edits(repository: Repository, memory: Memory, moves: list[reflo
 
 
 def _give_own_work(repository: Repository, memory: Memory, tip: str) -> None:
+    """Move a memory of undone edits to a work that is merged when `tip` is, or never if `tip` is empty."""
     fields = _work_fields(memory.project, repository, memory.commit, int(memory.created_at.timestamp()))
     with tracker.lock_works(memory.project):
         work, _ = Work.objects.get_or_create(**fields, tip=tip, defaults={"has_commits": bool(tip)})

@@ -8,8 +8,8 @@ from memories.git import repos
 from memories.git.repos import Repository
 from memories.models import Work
 
-MAX_PATHS = 200  # of a work's files, that are compared
-MAX_COMMITS = 500  # that touch those files and are searched for the work's squash
+MAX_PATHS = 200  # only this many of a work's files are compared
+MAX_COMMITS = 500  # only this many commits that touch those files are searched for the work's squash
 EXCLUDE_PILOT_FOLDER = ":(exclude).pilot"
 DIFF = ("diff-tree", "-r", "--no-renames")
 DIFF_NAMES = (*DIFF, "--name-only", "-z")

@@ -64,7 +64,10 @@ def lock_works(project: Project) -> AbstractContextManager[bool]:
 
 
 def checkouts_by_clone(project: Project, with_excluded: bool = False) -> Clones:
-    """Group a project's checkouts by Git directory. Worktrees that Pilot has not been used in yet are among them."""
+    """Group a project's checkouts by Git directory.
+
+    Worktrees that Pilot has not been used in yet are among them, since the user may edit one before asking anything.
+    """
     checkouts = _registered_checkouts(project, with_excluded)
     for common_dir, checkout in {checkout.common_dir: checkout for checkout in checkouts}.items():
         linked_roots = [root.resolve() for root in checkout.worktrees()]

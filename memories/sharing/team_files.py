@@ -21,7 +21,7 @@ ANY_DAY_FILE = f"{ARCHIVE_FOLDER}/author/2000-01-01.jsonl"
 DAY_FILES_LOCK = "day-files"  # hold it while changing a day file, and wait for no other lock meanwhile
 MAX_SETTINGS_BYTES = 64 << 10
 MAX_FOLDER_CHARS = 60
-MAX_COMPLAINT_CHARS = 200  # of Git's, in a message
+MAX_COMPLAINT_CHARS = 200  # a message quotes this much of Git's error
 
 
 def sharing_problem(root: Path) -> str:

@@ -12,7 +12,7 @@ from memories.text.strings import printable
 
 MEMORY_ID = re.compile(r"[1-9][0-9]{0,17}")  # no more digits than SQLite's integers hold
 LAST_CHARACTER = "\U0010ffff"
-MAX_QUOTED_CHARS = 40  # of what was asked for, in an error
+MAX_QUOTED_CHARS = 40  # an error quotes this much of what was asked for
 
 
 def get_memory(memory_id: int | str, project: Project | None = None) -> Memory:
@@ -48,7 +48,8 @@ def _find_memory(memory_id: int | str, project: Project | None) -> Memory | None
     memory = find_by_uid_prefix(name, project) or find_by_uid_prefix(name.lower(), project)
     if memory or name.isdigit() or printable(name) != name:
         return memory
-    return _memories_of(project).filter(uid=name).first()  # an imported uid can be shorter than any prefix
+    # An imported uid can be shorter than any prefix. A number that short was taken for an id above.
+    return _memories_of(project).filter(uid=name).first()
 
 
 def find_by_uid_prefix(prefix: str, project: Project | None = None) -> Memory | None:

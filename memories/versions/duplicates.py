@@ -16,7 +16,7 @@ from memories.lib import caches
 from memories.models import Memory
 from memories.text import letters
 
-MAX_COPIES = 2000
+MAX_COPIES = 2000  # a page of results loads at most this many, to name their authors
 TITLE_HASH_BYTES = 8
 NO_TITLE_HASH = 0  # for a title with no words
 ARTICLES = frozenset({"a", "an", "An", "the", "The"})  # not the "A" of "plan A"
@@ -49,7 +49,7 @@ CACHED_WORDS = 16_384
 class Wording(NamedTuple):
     """A memory's text in a form that is equal for all its copies."""
 
-    gist: int
+    title_hash: int
     title: tuple[str, ...]
     body: tuple[str, ...]
 
@@ -87,7 +87,7 @@ def copies_of(memory: Memory) -> list[Memory]:
         return []
     wording = normalize_wording(memory.title, memory.body)
     copies = []
-    for other in Memory.objects.filter(gist=wording.gist, everywhere=memory.everywhere).exclude(pk=memory.pk):
+    for other in Memory.objects.filter(gist=wording.title_hash, everywhere=memory.everywhere).exclude(pk=memory.pk):
         # In the query, the project would make SQLite walk its memories instead of the index of title hashes.
         if other.project_id == memory.project_id and normalize_wording(other.title, other.body) == wording:
             copies.append(other)

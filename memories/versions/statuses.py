@@ -58,14 +58,14 @@ def derive_statuses(
     if not uids:
         return {}
     edges = load_successors(project_id, uids, replacements)
-    memories = _load_briefly(project_id, {*uids, *edges}.union(*edges.values()))
+    memories = _load_without_text(project_id, {*uids, *edges}.union(*edges.values()))
 
     # A correction also retires copies, so load every memory that shares a title hash with a replaced one.
     title_hashes = _replaced_title_hashes({memory.gist for memory in memories.values()})
     possible_copies = Memory.objects.filter(gist__in=bulk.in_list(title_hashes)).values_list("uid", flat=True)
-    memories |= _load_briefly(project_id, set(possible_copies) - memories.keys())
+    memories |= _load_without_text(project_id, set(possible_copies) - memories.keys())
     edges = load_successors(project_id, memories.keys(), replacements)
-    memories |= _load_briefly(project_id, set(edges).union(*edges.values()) - memories.keys())
+    memories |= _load_without_text(project_id, set(edges).union(*edges.values()) - memories.keys())
 
     superseded = edges.keys() - _cycle_winners(edges, memories)
     superseded |= _copies_of_corrected(edges, memories)
@@ -109,7 +109,7 @@ def reachable_uids(edges: Successors, start: Iterable[str]) -> set[str]:
     return reached
 
 
-def _load_briefly(project_id: int, uids: Collection[str]) -> dict[str, Memory]:
+def _load_without_text(project_id: int, uids: Collection[str]) -> dict[str, Memory]:
     memories = Memory.objects.filter(project=project_id).only("uid", "status", "purged", "gist", "created_at")
     return {memory.uid: memory for batch in jobs.batched(uids) for memory in memories.filter(uid__in=batch)}
 

@@ -85,7 +85,7 @@ def test_work_that_is_committed_again_is_current_again(pilot, shop, standing):
     assert current(pilot, shop) == [DECIMAL]
 
 
-def test_a_reset_of_other_work_leaves_an_arepaired_commit_alone(pilot, shop, standing):
+def test_a_reset_of_other_work_leaves_an_amended_commit_alone(pilot, shop, standing):
     pilot.commit(shop, DECIMAL_CODE)
     decide(pilot, shop, standing)
     (shop / "money.py").write_text("import decimal\n")
