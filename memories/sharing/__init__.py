@@ -2,10 +2,6 @@
 
 Start with `outgoing.write_due_lines`, which tells the whole way from a save to a shared line. `selection` decides which
 lines go, `target_checkouts` decides where and when, and `controls` has the user's commands. `memories.archives` reads
-coworkers' lines. Four columns of `Line` follow a line on its way:
-
-- `held`: it is written, so some checkout, branch or stash has it. This does not mean "held back".
-- `carrier`: the `line_locations.Location` where it was last found.
-- `companions`: the uids of some lines that were written beside it. If they stay and it goes, a person deleted it.
-- `settled`: the default branch has it, and nothing more is done for it.
+coworkers' lines. A line is *written* (its column is `held`) once a checkout, branch or stash has it, and `settled` once
+the default branch does. The docstring of `memories.models.Line` explains the other columns that follow it.
 """
