@@ -140,8 +140,8 @@ def _change_between(failure: CommandRun, run: CommandRun) -> CommandChange | Non
     """
     change = CommandChange(removed=_words_only_in(failure, run), added=_words_only_in(run, failure))
     changed = max(len(change.removed), len(change.added))
-    has_variant = any(_are_variants(old, new) for old, new in product(change.removed, change.added))
-    if changed <= MAX_VARIANT_WORDS and has_variant:
+    pairs = product(change.removed, change.added)  # two long commands have millions, so the count is tested first
+    if changed <= MAX_VARIANT_WORDS and any(_are_variants(old, new) for old, new in pairs):
         return change
 
     kept = len(set(failure.words) & set(run.words))

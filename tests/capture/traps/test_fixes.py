@@ -2,6 +2,7 @@
 
 import pytest
 
+from capture.traps import fixes
 from tests.support.machine import claude_lines, codex_lines
 from tests.support.transcripts import ERROR, FAILURE, FIX, Project, failing, passing
 
@@ -65,6 +66,16 @@ def test_another_task_that_passed_is_no_fix(project, later):
     project.meet(failing("npm run lint", error), *later, times=2)
 
     assert NO_FIX in project.hint(error)
+
+
+def test_long_commands_are_not_compared_word_against_word(project, monkeypatch):
+    monkeypatch.setattr(fixes, "_are_variants", lambda old, new: pytest.fail("That takes quadratic time."))
+    failure = failing("python " + " ".join(f"old{number}" for number in range(20)), ERROR)
+    success = passing("python " + " ".join(f"new{number}" for number in range(20)))
+
+    project.meet(failure, success, times=2)
+
+    assert NO_FIX in project.hint()
 
 
 def test_a_change_with_which_the_error_came_too_is_no_fix(project):
