@@ -10,6 +10,14 @@ To say something new at one of these moments, add it to that module's `hint_for_
 in `Hint.ids`, so that they are logged; `Recipient` can then tell what was given before. A start hint that must also
 arrive while the server is down goes in `start_hint.start_texts_to_save` too, which `saved_hints` writes to a file.
 
+Three things limit a hint:
+
+- The hook waits only 0.15 seconds at a prompt or after a command, and 0.4 at a start (see `capture.client.hook`). A
+  later answer is dropped, so keep Git processes and large queries out of the usual case.
+- The whole start hint must fit in `start_hint.MAX_HINT_BYTES`. Take a new part's length off `room`, as the handoff's
+  is, and the rules and traps are shortened to make way.
+- `capture` cannot import `knowledge`. Reach concepts through a search, or the registry in `memories.kinds`.
+
 A new moment needs a module here, a `Moment` in `dispatch`, a `Recall.Kind`, its fields in `capture.api.ContextIn`, and
 a hook event: handled in `capture.client.hook`, and installed by `capture.connections.integration`.
 """

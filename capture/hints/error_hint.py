@@ -52,7 +52,7 @@ def hint_for_error(checkout: Checkout, recipient: Recipient, command: str, outpu
     memory = _best_memory(new_memory_ids, recipient.session, checkout)
     if precedent:
         hint = _trap_hint(precedent, memory, checkout)
-    elif memory and len(new_traps) == len(traps):
+    elif memory and len(new_traps) == len(traps):  # no line of this error was hinted before, or dismissed
         hint = Hint(f"{HEADING} this error is in {_describe_memory(memory, checkout)}.", [memory.pk])
     else:
         return Hint()
@@ -89,8 +89,8 @@ def _best_memory(pks: list[int], session_key: str, checkout: Checkout) -> Memory
         return None
     by_pk = Memory.objects.exclude(session=session_key).in_bulk(pks[:MAX_MEMORIES])
     in_order = [by_pk[pk] for pk in pks if pk in by_pk]
-    seen_from = visibility.visibility_in(checkout.project_id, checkout.root)
-    return min(seen_from.current(in_order), key=seen_from.lacks, default=None)
+    visible = visibility.visibility_in(checkout.project_id, checkout.root)
+    return min(visible.current(in_order), key=visible.lacks, default=None)
 
 
 def _trap_hint(precedent: Precedent, memory: Memory | None, checkout: Checkout) -> Hint:
@@ -100,9 +100,8 @@ def _trap_hint(precedent: Precedent, memory: Memory | None, checkout: Checkout) 
     lead = f"{HEADING} {error} came up in {plural(precedent.sessions, 'earlier session')}."
     if trap.cure:
         fix = fixes.describe_fix(trap, FIX_BYTES)
-        return Hint(
-            f"{lead} What worked in {trap.cure_sessions}: {fix} ({trap.fix_evidence_label}).", [trap.fix_evidence_label]
-        )
+        text = f"{lead} What worked in {trap.cure_sessions}: {fix} ({trap.fix_evidence_label})."
+        return Hint(text, [trap.fix_evidence_label])
     memory = memory or known_errors.memory_for_trap(trap)
     if memory:
         return Hint(f"{lead} It is in {_describe_memory(memory, checkout)}.", [memory.pk])

@@ -122,7 +122,7 @@ def _handoff_to_save(place: Place, last: Session) -> dict[str, object]:
     session = unfinished or last
     expires_at = (session.ended_at or timezone.now()) + MAX_AGE
     return {
-        "session": session.key,
+        "session": session.key,  # the hook does not tell a session about itself
         "text": _handoff_text(unfinished, place) if unfinished else "",
         "until": expires_at.timestamp(),
         # The last session was in the middle of a turn, so this entry may be out of date.

@@ -21,7 +21,10 @@ def hint_for_prompt(checkout: Checkout, recipient: Recipient, prompt: str) -> Hi
 
 
 def _was_saved_in(session: Session, memory: Memory) -> bool:
-    """Guess by time whether a session saved a memory that names no session, or one that had already ended."""
+    """Guess by time whether a session saved a memory.
+
+    The MCP bridge does not always know its session, so it may save with no id, or with that of one that has ended.
+    """
     if memory.origin != Origin.LOCAL or memory.agent != session.agent:
         return False
     began = min(session.created_at, session.started_at or session.created_at)

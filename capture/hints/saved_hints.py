@@ -49,7 +49,7 @@ def save_hook_files(since: int = 0) -> None:
 
 def _reusable_hints(since: int) -> dict[str, str]:
     """Return the start hints as they were last saved, or none if all have to be worked out again."""
-    if since <= 0 or Change.latest_everywhere() > since:
+    if since <= 0 or Change.latest_everywhere() > since:  # a rule for everywhere is in every project's hint
         return {}
     content = hook_files.read_hook_file(hook_files.START_HINTS)
     if not content or not hook_files.is_as_written(hook_files.START_HINTS, content):

@@ -118,10 +118,10 @@ def _rules_for_checkout(checkout: Checkout, rules: list[Memory], refresh: bool) 
     """
     if not rules:
         return []
-    seen_from = visibility.visibility_in(checkout.project_id, checkout.root, refresh)
+    visible = visibility.visibility_in(checkout.project_id, checkout.root, refresh)
     holding = []
-    for rule in seen_from.current(rules):
-        if not (seen_from.lacks(rule) and memory_rows.disagreeing_memories(rule, seen_from)):
+    for rule in visible.current(rules):
+        if not (visible.lacks(rule) and memory_rows.disagreeing_memories(rule, visible)):
             holding.append(rule)
     return holding[:MAX_RULES]
 

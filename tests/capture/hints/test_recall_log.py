@@ -23,7 +23,7 @@ def cart(pilot, shop):
 @pytest.fixture
 def given_back(pilot, cart):
     """An agent has had that memory in each of the ways that are counted."""
-    cart.opening(prompt="fix cart.py")
+    pilot.context(cart.folder, prompt="fix cart.py")
     cart.hint("error: the total is invalid", "make")
     cart.titles("zanzibar totals")
     pilot.tool(cart.folder, "get_observations", ids=[1000001])
@@ -47,8 +47,8 @@ def test_a_hint_that_did_not_arrive_is_given_again(pilot, cart):
 
 
 def test_a_hint_that_the_hook_logged_is_not_given_again(pilot, cart):
-    receipt = ask_as_the_hook(pilot, cart)["receipt"]
-    (pilot.data / recalls.LOG_FILE).write_text(receipt + "\n")
+    log_entry = ask_as_the_hook(pilot, cart)["receipt"]
+    (pilot.data / recalls.LOG_FILE).write_text(log_entry + "\n")
 
     assert not ask_as_the_hook(pilot, cart)["text"]
     assert hints_given(pilot) == 1  # which moves the entry from the file to the history

@@ -11,15 +11,15 @@ def project(pilot):
 
 
 @pytest.mark.parametrize("subagent", ["", "a1"])
-def test_an_start_hint_names_the_three_most_frequent_traps(project, subagent):
+def test_the_start_hint_names_the_three_most_frequent_traps(project, subagent):
     for name, times in {"alpha": 2, "beta": 3, "gamma": 4, "delta": 5}.items():
         project.meet(failing(name, f"sh: {name}: command not found"), times=times)
 
-    note = project.opening(subagent=subagent)
+    hint = project.opening(subagent=subagent)
 
-    assert 'e14 "sh: delta: command not found" (5 sessions)' in note
-    assert "beta" in note
-    assert "alpha" not in note
+    assert 'e14 "sh: delta: command not found" (5 sessions)' in hint
+    assert "beta" in hint
+    assert "alpha" not in hint
 
 
 def test_an_error_that_was_met_once_is_not_in_the_start_hint(project):
