@@ -83,13 +83,15 @@ class Fix:
 
 def candidate_fixes(failure: CommandRun, error: ErrorLine, later: Sequence[Step]) -> dict[str, Example]:
     """Return the changes among the steps after a failure that may have fixed its error, by their stored form."""
-    named_files = {name for name in _operand_names(failure) if name in error.text}  # a fix leaves none of them out
+    # A command that leaves out a file which the error names has fixed nothing.
+    named_files = {name for name in _operand_names(failure) if name in error.text}
     signature = error.signature
     candidates: dict[CommandChange, Example] = {}
     between: list[CommandRun] = []  # other commands that have passed since the error last came
     has_other_cause = False  # an edit or a bypass, which could explain a later success
 
     def credit_commands_between() -> None:
+        """Count each of those commands as a candidate: running it first may be the fix."""
         if not has_other_cause:
             for earlier in between:
                 candidates[CommandChange(first=earlier.words)] = _example(earlier, earlier.without_filters)

@@ -1,6 +1,7 @@
 """Looking up the errors that Pilot knows: a project's traps, and the errors that memories name.
 
-An error of several lines has a `Trap` row for each, and is shown and dismissed as one.
+An error of several lines has a `Trap` row for each, and is shown and dismissed as one. An occasion is one piece of
+evidence in which a command failed with the error. Its anchors are the words that the hook looks for in an output.
 """
 
 import re
