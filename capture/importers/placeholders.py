@@ -1,7 +1,8 @@
 """Moving imported sessions to their real checkout, once that turns up.
 
 A session needs a checkout row, and an import may have none for it. If only its project's name is known, it gets a
-placeholder. If its folder is known but missing, that folder gets a row and a project of its own for the time being.
+placeholder. If its folder is known but missing, that folder gets a project of its own and a row, which is called a
+waiting checkout here.
 """
 
 import os
@@ -52,32 +53,31 @@ def attach_imported_sessions(**signal: Any) -> None:
         return
     matcher = ProjectMatcher()
     for checkout in waiting:
-        fit = _clear_match(checkout, matcher)
-        if fit:
-            _join_to_match(checkout, fit, matcher)
-            waiting_projects.repair_imported_paths([fit.candidate.project])
+        match = _clear_match(checkout, matcher)
+        if match:
+            _join_to_match(checkout, match, matcher)
+            waiting_projects.repair_imported_paths([match.candidate.project])
 
 
 def _clear_match(waiting: Checkout, matcher: ProjectMatcher) -> FolderMatch | None:
     """Return the one project on disk that a waiting checkout's sessions belong to, if that is clear."""
     clues = SessionClues(waiting.root.name, frozenset([f"{waiting.path}/*"]))
-    fits = [
-        fit for fit in matcher.best_matches(clues) if fit.candidate.root and fit.candidate.project != waiting.project
-    ]
-    if len({fit.candidate for fit in fits}) != 1:
+    on_disk = [match for match in matcher.best_matches(clues) if match.candidate.root]
+    matches = [match for match in on_disk if match.candidate.project != waiting.project]
+    if len({match.candidate for match in matches}) != 1:
         return None
-    if fits[0].certainty == Certainty.PLACE:
-        return fits[0]
+    if matches[0].certainty == Certainty.PLACE:
+        return matches[0]
 
     # A matching name is not enough to move whole conversations: one of their files must be there too.
     cited = []
     for paths in _evidence_with_files(waiting).values_list("files", flat=True)[:MAX_CITING]:
         cited += [waiting.root / path for path in paths]
-    for fit in fits:
+    for match in matches:
         for path in cited:
-            relative = os.path.relpath(path, fit.top)
-            if not relative.startswith("..") and os.path.lexists(f"{fit.candidate.root}/{relative}"):
-                return fit
+            relative = os.path.relpath(path, match.top)
+            if not relative.startswith("..") and os.path.lexists(f"{match.candidate.root}/{relative}"):
+                return match
     return None
 
 
@@ -85,16 +85,16 @@ def _evidence_with_files(waiting: Checkout) -> QuerySet[Evidence]:
     return Evidence.objects.filter(session__project=waiting.project).exclude(files=[]).only("files")
 
 
-def _join_to_match(waiting: Checkout, fit: FolderMatch, matcher: ProjectMatcher) -> None:
+def _join_to_match(waiting: Checkout, match: FolderMatch, matcher: ProjectMatcher) -> None:
     """Join a waiting checkout's project to the matching one, with its paths made relative to that repository."""
     evidence = list(_evidence_with_files(waiting))
     memories = list(Memory.objects.filter(project=waiting.project, purged=False))
     cited = set().union(*(row.files for row in evidence), *(memory.files for memory in memories))
     # The paths start at the session's folder, which may have been a subfolder of the repository.
     absolute = {path: os.path.normpath(waiting.root / path) for path in cited}
-    in_repository = relative_paths.map_session_paths(set(absolute.values()), fit.candidate, matcher)
+    in_repository = relative_paths.map_session_paths(set(absolute.values()), match.candidate, matcher)
     new_paths = {path: in_repository.get(whole, path) for path, whole in absolute.items()}
-    target = next(checkout for checkout in fit.candidate.checkouts if checkout.root == fit.candidate.root)
+    target = next(checkout for checkout in match.candidate.checkouts if checkout.root == match.candidate.root)
 
     with transaction.atomic():
         if not Checkout.objects.filter(pk=waiting.pk, project=waiting.project).exists():  # another process was first
@@ -108,6 +108,6 @@ def _join_to_match(waiting: Checkout, fit: FolderMatch, matcher: ProjectMatcher)
         Session.objects.filter(checkout=waiting).update(checkout=target)
         waiting.project.aliases.filter(kind=Alias.Kind.PATH).delete()
         Checkout.objects.filter(pk=waiting.pk).delete()
-        if not Path(fit.top).exists():  # like a removed worktree, it goes on naming the project
-            Checkout.objects.get_or_create(path=fit.top, defaults={"project": fit.candidate.project})
-        joins.join_projects(fit.candidate.project, waiting.project)
+        if not Path(match.top).exists():  # like a removed worktree, it goes on naming the project
+            Checkout.objects.get_or_create(path=match.top, defaults={"project": match.candidate.project})
+        joins.join_projects(match.candidate.project, waiting.project)

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from capture.ingest import transcript_files
 from capture.transcripts.reader import TranscriptHeader
-from memories.git import repos
+from memories.git import remotes, repos
 from memories.index.analyzer import HASH
 from memories.lib.errors import Refused
 from memories.models import Checkout
-from memories.projects.identity import normalise_remote
 from memories.projects.resolver import checkout_for
 
 
@@ -72,8 +71,8 @@ def _was_worktree_of(repository: repos.Repository, project_name: str, header: Tr
     if header.remote:
         setting = repository.output_or_empty("config", "--get-regexp", r"^remote\.origin\.url$")
         urls = setting.split()[1:]  # after the setting's name
-        origins = {normalise_remote(url, repository.root) for url in urls}
-        return normalise_remote(header.remote, repository.root) in origins
+        origins = {remotes.normalize_url(url, repository.root, rewrites=[])[0] for url in urls}
+        return remotes.normalize_url(header.remote, repository.root, rewrites=[])[0] in origins
     # A commit or a branch can be in another project too, so the folder's name must agree.
     if not any(project_name in part for part in folder.parts):
         return None

@@ -42,10 +42,8 @@ def session_list(request: HttpRequest) -> HttpResponse:
     listed: dict[str, Any]
     if search.is_search:
         checkout = pages.main_checkout(project)
-        results_page = search_box.search_results_page(
-            search, checkout, "history", SESSIONS_PAGE, Filters(branch=branch)
-        )
-        listed = results_page.context() | {"matches": results_page.results.results}
+        page = search_box.search_results_page(search, checkout, "history", SESSIONS_PAGE, Filters(branch=branch))
+        listed = page.context() | {"matches": page.results.results}
     else:
         listed = _page_of_sessions(sessions, branch, only_waiting, search.page)
     return pages.render_page(

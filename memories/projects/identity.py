@@ -87,11 +87,6 @@ def project_name(repository: repos.Repository) -> str:
     return git_dir.name.removesuffix(".git")
 
 
-def normalise_remote(url: str, root: Path) -> str:
-    """Return one spelling for the HTTPS, SSH and scp forms of an address, without credentials."""
-    return remotes.normalize_url(url, root, [])[0]
-
-
 def checkout_signature(root: Path, repository: repos.Repository | None) -> str:
     """Return a string that changes whenever a checkout's identity may have. It needs no Git process."""
     if not repository:

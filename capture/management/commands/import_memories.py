@@ -35,8 +35,8 @@ class Command(base.PilotCommand):
 
 def _import_path(path: Path, options: dict[str, Any], progress: jobs.Progress) -> ImportReport:
     """Import a path with the importer for its kind: an observations database, an agent's notes, or else JSONL."""
-    chosen = None
     if path.is_file() and observations.is_sqlite_file(path):
+        chosen = None
         if options["project"]:
             chosen = Path(base.chosen_folder(options))
         elif repos.repository_containing(Path.cwd()):
