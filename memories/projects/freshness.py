@@ -1,7 +1,8 @@
 """Whether the code that a memory describes is still there.
 
 When a memory is stored, each file that it cites gets an anchor: a hash of the content, and the identifiers from the
-memory's text that the file has. A file is later unchanged, changed, or gone: missing, or without such an identifier.
+memory's text that the file has. Later, a file is unchanged, changed or gone. It is gone if it is missing, or if one
+of its identifiers is no longer in any of the memory's files.
 """
 
 import hashlib
@@ -133,7 +134,7 @@ def file_states(memory: Memory, root: Path | None) -> list[FileState]:
 
 
 def _cited_paths(memory: Memory) -> list[str]:
-    """Return a memory's files in the repository. Pilot's own folder is left out: routine work opens no concept."""
+    """Return a memory's files in the checkout, except under `.pilot/`: judging freshness must not open a concept."""
     paths = [path for path in memory.files if files.is_safe_relative(path) and not path.startswith(("~", ".pilot/"))]
     return paths[:MAX_FILES]
 

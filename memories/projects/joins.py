@@ -289,7 +289,7 @@ def _split_project(old: Project, staying: CloneGroup, leaving: CloneGroup) -> No
         former_uid = old.uid
         _renew_uid(old)
         project_split.send(Project, old=old, new=new, former_uid=former_uid)
-    logger.info("Parted project %s from project %s", new.pk, old.pk)
+    logger.info("Split project %s from project %s", new.pk, old.pk)
 
 
 def _move_lines(

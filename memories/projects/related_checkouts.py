@@ -30,16 +30,16 @@ class NestedCheckout:
 
     checkout: Checkout
     folder: str = ""  # if this is the outer checkout: where the asking one is in it
+    path_in_asker: str = ""  # if this is the inner checkout: where it is in the asking one
     clone: str = ""  # if given, only the memories that were made in this Git directory are seen
-    place: str = ""  # if this is the inner checkout: where it is in the asking one
 
     def translate_path(self, path: str) -> str:
         """Return a path of the asking checkout as this one has it, or "" for a folder that holds all of this one."""
-        if not self.place:
+        if not self.path_in_asker:
             return path
-        if _is_within(self.place, path):
+        if _is_within(self.path_in_asker, path):
             return ""
-        return path.removeprefix(f"{self.place}/")
+        return path.removeprefix(f"{self.path_in_asker}/")
 
     def shows(self, memory: Memory) -> bool:
         """Whether the asking checkout may see a memory, because it cites a file that both checkouts hold."""
@@ -73,12 +73,12 @@ def nested_checkouts(checkout: Checkout) -> list[NestedCheckout]:
         user_home = Path(os.path.realpath(Path.home()))
         if not inner or user_home.is_relative_to(checkout.root):  # the user's home holds everything
             continue
-        place = os.path.relpath(other.root, checkout.root)
+        path = os.path.relpath(other.root, checkout.root)
         if repository:
             # Anyone can name a private repository as a submodule. That must not unlock what other clones learned.
-            nested.append(NestedCheckout(other, clone=str(inner.common_dir), place=place))
+            nested.append(NestedCheckout(other, clone=str(inner.common_dir), path_in_asker=path))
         elif other.root.parent == checkout.root:
-            nested.append(NestedCheckout(other, place=place))
+            nested.append(NestedCheckout(other, path_in_asker=path))
     return nested[:MAX_NESTED]
 
 

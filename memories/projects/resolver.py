@@ -68,6 +68,7 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
         name = root.name or str(root)
     if not even_if_excluded:
         identity.refuse_excluded_clone(ids)
+    # A known clone whose remote has changed is stored even without `create`, since its project may have to be split.
     is_known_clone = stored and repository and identity.is_of_clone(stored.signature, repository)
     if not create and (even_if_excluded or not is_known_clone):
         project = identity.recognise_project(ids) or _imported_project_named(name) or Project(name=name)

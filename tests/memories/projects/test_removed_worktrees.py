@@ -150,7 +150,7 @@ def test_its_native_notes_can_still_be_imported(pilot, tree, remove):
     assert pilot.json("import_memories", note)["projects"] == {"shop": 1}
 
 
-def test_a_path_in_it_is_still_spelled_as_the_repository_does(pilot, shop, tree, remove):
+def test_a_path_in_it_is_still_normalized(pilot, shop, tree, remove):
     remove()
     assert pilot.save(shop, "Cents", files=[f"{tree}/cart.py"])["files"] == ["cart.py"]
 
