@@ -47,7 +47,7 @@ class OpenOptions:
 @dataclass(frozen=True)
 class Kind:
     name: str
-    scope: str  # the value of a search's `scope` that asks for this kind alone
+    category: str  # what a search names to get this kind alone; the API and the commands call it `scope`
     documents: Callable[[Collection[int]], Iterable[Document]]  # for these rows' ids
     rows: Callable[[Collection[int], Path | None], Mapping[int, AnyRow]]  # by id, as seen from that root
     refresh: Callable[[Checkout], str] | None = None  # updates the rows before a search, and returns any notice
@@ -63,6 +63,6 @@ def register_kind(kind: Kind) -> None:
     KINDS[kind.name] = kind
 
 
-def kind_names(secondary: bool) -> list[str]:
+def kind_names(history: bool) -> list[str]:
     """Return the names of the kinds that are history, or of those that are not."""
-    return [kind.name for kind in KINDS.values() if kind.secondary == secondary]
+    return [kind.name for kind in KINDS.values() if kind.secondary == history]

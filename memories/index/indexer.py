@@ -50,10 +50,10 @@ def project_part(project: Project, history: bool = False) -> Part:
 def updated_part(project: Project, progress: jobs.Progress = jobs.ignore_progress, history: bool = False) -> Part:
     """Return one of a project's two parts, with the words of everything that was stored before this call."""
     part = project_part(project, history)
-    latest = Change.latest(project.pk, kinds.kind_names(secondary=history))
+    latest = Change.latest(project.pk, kinds.kind_names(history=history))
     if part.cursor == latest:
         return part
-    kinds_of_other_part = kinds.kind_names(secondary=not history)
+    kinds_of_other_part = kinds.kind_names(history=not history)
     changes = Change.objects.filter(project=project).exclude(kind__in=kinds_of_other_part)
     return _follow_changes(part.name, changes, latest, progress)
 

@@ -39,6 +39,9 @@ class SearchResults:
 def run_search(request: SearchRequest, checkout: Checkout | None) -> SearchResults:
     """Return one page of results, as seen from a checkout or, with none, across all projects.
 
+    The index keeps each project in two parts: its memories and concepts, and its history. They are ranked apart, and
+    then share the page. An `Area` is one part, narrowed to the documents that this search may return.
+
     Steps 5 and 6 only set up iterators. Hits are ranked, and their rows loaded, as far as step 7 reads them.
     """
     # 1. Start to embed the query, in another thread.
@@ -56,11 +59,11 @@ def run_search(request: SearchRequest, checkout: Checkout | None) -> SearchResul
     if checkout and not scope.has_projects:
         notices.append(UNKNOWN_PROJECT.format(folder=checkout.path))
 
-    # 4. Bring the index up to date, and apply the filters to it.
+    # 4. Index the memories and concepts that have changed, and narrow them by the filters.
     kind_names = [kind.name for kind in request.kinds]
-    areas = scope.primary_areas(kind_names, request.filters)
+    areas = scope.updated_areas(kind_names, request.filters)
 
-    # 5. Rank the memories and concepts.
+    # 5. Rank them.
     ordered = OrderedMatches(areas, request)
     matches = iter(ordered)
     if "memory" in kind_names and request.filters == NO_FILTERS:
@@ -70,18 +73,16 @@ def run_search(request: SearchRequest, checkout: Checkout | None) -> SearchResul
     if request.freshness:
         matches = (match for match in matches if match.row["freshness"] == request.freshness)
 
-    # 6. Rank the history, and mix it in. A search of memories alone still gets the evidence that waits to be distilled.
+    # 6. Do the same for the history. A search of memories alone still gets the evidence that waits to be distilled.
     if request.wants_history:
-        history = RankedHistory(scope.history_areas(request.filters), request.query)
-        mixed = pagination.interleave(matches, history.first_page_hits(), pagination.is_for_history)
+        history = RankedHistory(scope.updated_history_areas(request.filters), request.query)
+    elif "memory" in kind_names and not request.freshness:
+        history = RankedHistory(scope.updated_pending_areas(request.filters), request.query, by_meaning=False)
     else:
-        wants_pending = "memory" in kind_names and not request.freshness
-        pending_areas = scope.pending_areas(request.filters) if wants_pending else []
-        history = RankedHistory(pending_areas, request.query, by_meaning=False)
-        mixed = pagination.interleave(matches, history.remaining_hits(), pagination.is_for_pending)
+        history = RankedHistory([], request.query)
 
-    # 7. Cut out the page.
-    items, has_more = pagination.slice_page(mixed, history.remaining_hits, request.limit, request.offset)
+    # 7. Mix the two, with about one row in four for the history, and cut out the page.
+    items, has_more = pagination.slice_page(matches, history, request)
     is_next_page_refused = has_more and request.end > parameters.MAX_OFFSET
     ran_out_of_candidates = not has_more and (ordered.is_cut_short or history.is_cut_short)
     if is_next_page_refused or ran_out_of_candidates:

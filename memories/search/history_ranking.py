@@ -40,15 +40,15 @@ class RankedHistory:
     def __init__(self, areas: Sequence[Area], query: analyzer.Query, by_meaning: bool = True) -> None:
         self.is_cut_short = False  # there were more matches than the deepest pool holds
         self._hits = self._in_order(areas, query, by_meaning)
-        self._passed_over: list[Hit] = []
+        self._set_aside: list[Hit] = []
 
     def first_page_hits(self) -> Iterator[Hit]:
-        """Return the hits that may be on a first page, which takes only a few from each session."""
+        """Return the hits that may be on a first page: the best few of each session. The others are set aside."""
         return islice(self._few_of_each_session(), FIRST_PAGE_ROWS)
 
     def remaining_hits(self) -> Iterator[Hit]:
-        """Return all the hits that `first_page_hits` has not given out."""
-        return chain(self._passed_over, self._hits)
+        """Return the hits that `first_page_hits` has set aside or not reached. If it was not called, that is all."""
+        return chain(self._set_aside, self._hits)
 
     def _few_of_each_session(self) -> Iterator[Hit]:
         counts = Counter[int]()
@@ -57,7 +57,7 @@ class RankedHistory:
             if counts[hit.session] <= ROWS_PER_SESSION:
                 yield hit
             else:
-                self._passed_over.append(hit)
+                self._set_aside.append(hit)
 
     def _in_order(self, areas: Sequence[Area], query: analyzer.Query, by_meaning: bool) -> Iterator[Hit]:
         if not areas:

@@ -18,6 +18,7 @@ from memories.projects import freshness
 from memories.results import memory_rows
 from memories.schemas import AnyRow
 from memories.search import ranking
+from memories.search.history_ranking import RankedHistory
 from memories.search.parameters import SearchRequest
 from memories.search.scopes import Area, Hit, Viewpoint
 
@@ -164,7 +165,31 @@ def load_matches(hits: list[Hit]) -> list[Match]:
     return [Match(hit, row) for hit, row in zip(hits, _load_rows(hits), strict=True) if row]
 
 
-def interleave(matches: Iterator[Match], history: Iterator[Hit], is_reserved: Callable[[int], bool]) -> Iterator[Item]:
+def slice_page(matches: Iterator[Match], history: RankedHistory, request: SearchRequest) -> tuple[list[Item], bool]:
+    """Return the items of the page that a request asks for, and whether more follow.
+
+    The order is the matches with some of the history mixed in, and then the rest of the history. A first page takes
+    none of that rest, so it can be short and still have more after it. The next page is then asked for with an offset
+    of either `limit` or the number of rows so far. Both work.
+    """
+    if request.wants_history:
+        mixed = _interleave(matches, history.first_page_hits(), _is_for_history)
+    else:
+        mixed = _interleave(matches, history.remaining_hits(), _is_for_pending)
+    offset = request.offset
+    end = request.end
+    items = list(islice(mixed, end + 1))
+    if offset % request.limit == 0:  # the caller counts whole pages, and so counts rows that a short first page lacked
+        shortfall = max(request.limit - len(items), 0)
+        offset = max(offset - shortfall, 0)
+        end -= shortfall
+    missing = end + 1 - len(items)  # one beyond the page shows whether there are more
+    if missing > 0:
+        items += islice(history.remaining_hits(), missing)
+    return items[offset:end], len(items) > end
+
+
+def _interleave(matches: Iterator[Match], history: Iterator[Hit], is_reserved: Callable[[int], bool]) -> Iterator[Item]:
     """Yield both in one order, with the history at the reserved places. When either runs out, the other fills in.
 
     Places must be reserved because search by meaning finds memories for almost any query.
@@ -180,36 +205,16 @@ def interleave(matches: Iterator[Match], history: Iterator[Hit], is_reserved: Ca
         yield item
 
 
-def is_for_history(place: int) -> bool:
+def _is_for_history(place: int) -> bool:
     """Whether a place in the order, counted from 0, is reserved for the history in a search that includes it."""
     if place <= FIRST_HISTORY_PLACE:
         return place == FIRST_HISTORY_PLACE
     return place % HISTORY_SPACING == 0
 
 
-def is_for_pending(place: int) -> bool:
+def _is_for_pending(place: int) -> bool:
     """Whether a place is reserved for evidence that waits to be distilled, in a search without the history."""
     return (place + 1) % HISTORY_SPACING == 0
-
-
-def slice_page(
-    leading: Iterator[Item], remaining: Callable[[], Iterator[Hit]], limit: int, offset: int
-) -> tuple[list[Item], bool]:
-    """Return a page's items, and whether more follow. The order is all of `leading`, and then `remaining()`.
-
-    A first page takes only from `leading`, so it can be short and still have more after it. The next page is then
-    asked for with an offset of either `limit` or the number of rows so far. Both work.
-    """
-    end = offset + limit
-    items = list(islice(leading, end + 1))
-    if offset % limit == 0:  # the caller counts whole pages, and so counts rows that a short first page lacked
-        shortfall = max(limit - len(items), 0)
-        offset = max(offset - shortfall, 0)
-        end -= shortfall
-    missing = end + 1 - len(items)  # one beyond the page shows whether there are more
-    if missing > 0:
-        items += islice(remaining(), missing)
-    return items[offset:end], len(items) > end
 
 
 def page_rows(items: Sequence[Item], query: analyzer.Query, asking_checkout: Checkout | None) -> list[AnyRow]:

@@ -64,7 +64,7 @@ class SearchRequest:
     """One page of one query. `SearchIn`, or the Console's search box, has kept its numbers within the limits."""
 
     text: str
-    scope: str = "all"  # or the `scope` of one kind
+    category: str = "all"  # or that of one kind; this is the parameter `scope`, and not a `SearchScope`
     limit: int = DEFAULT_LIMIT
     offset: int = 0
     filters: Filters = NO_FILTERS
@@ -86,15 +86,15 @@ class SearchRequest:
     @property
     def kinds(self) -> list[Kind]:
         """The kinds to search, other than the history."""
-        return [kind for kind in KINDS.values() if not kind.secondary and self.scope in ("all", kind.scope)]
+        return [kind for kind in KINDS.values() if not kind.secondary and self.category in ("all", kind.category)]
 
     @property
     def wants_history(self) -> bool:
         """Whether to search all evidence. A plain listing, with no text and no filter, leaves it out."""
         if self.freshness:  # only memories have one
             return False
-        if self.scope != "all":
-            return self.scope == "history"
+        if self.category != "all":
+            return self.category == "history"
         if self.text.strip():
             return True
         return replace(self.filters, include_inactive=False) != NO_FILTERS

@@ -28,7 +28,7 @@ def best_hits(
     checkout: Checkout, query: analyzer.Query, kinds: Collection[str], count: int, filters: Filters
 ) -> list[Hit]:
     """Return the best memories or concepts in a checkout's own project as the index has them, duplicates included."""
-    areas = scopes.project_scope(checkout).primary_areas(kinds, filters)
+    areas = scopes.project_scope(checkout).updated_areas(kinds, filters)
     hits = chain.from_iterable(tier.hits for tier in ranking.ranked_tiers(areas, query))
     return list(islice(hits, count))
 
@@ -41,7 +41,7 @@ def distinct_memories(checkout: Checkout, query: analyzer.Query, count: int) -> 
 @index_file.retry_if_damaged
 def best_current_memories(scope: SearchScope, query: analyzer.Query, count: int) -> list[MemoryHit]:
     """Return the best current memories in a scope, without duplicates. Their freshness is not checked."""
-    areas = scope.primary_areas(["memory"], NO_FILTERS)
+    areas = scope.updated_areas(["memory"], NO_FILTERS)
     if not areas:
         return []
     chosen: list[MemoryHit] = []

@@ -153,7 +153,7 @@ class Area:
 
 @dataclass(frozen=True)
 class SearchScope:
-    """The projects that a search may see. Asking it for areas brings their parts of the index up to date."""
+    """The projects that a search may see."""
 
     checkouts: Sequence[Checkout]  # one for each project that is seen whole
     nested: Sequence[NestedCheckout] = ()  # projects inside or around the asking one; only some memories are seen
@@ -163,8 +163,8 @@ class SearchScope:
     def has_projects(self) -> bool:
         return bool(self.checkouts or self.nested)
 
-    def primary_areas(self, kind_names: Collection[str], filters: Filters) -> list[Area]:
-        """Return the areas with memories and concepts. Other projects contribute only memories."""
+    def updated_areas(self, kind_names: Collection[str], filters: Filters) -> list[Area]:
+        """Index the changed memories and concepts, and return their areas. Nested projects give only memories."""
         if not kind_names:
             return []
         areas = []
@@ -182,9 +182,9 @@ class SearchScope:
                 areas.append(Area(vectors.with_newest_embedded(everywhere), allowed))
         return [area for area in areas if area.part.size]
 
-    def history_areas(self, filters: Filters) -> list[Area]:
-        """Return the areas with all evidence."""
-        allowed = filter_condition(kinds.kind_names(secondary=True), replace(filters, include_inactive=True))
+    def updated_history_areas(self, filters: Filters) -> list[Area]:
+        """Index the changed evidence, and return the areas with all of it."""
+        allowed = filter_condition(kinds.kind_names(history=True), replace(filters, include_inactive=True))
         areas = []
         for checkout in self.checkouts:
             part = indexer.updated_part(checkout.project, history=True)
@@ -194,9 +194,9 @@ class SearchScope:
             jobs.queue_task(vectors.update_index)
         return areas
 
-    def pending_areas(self, filters: Filters) -> list[Area]:
-        """Return the areas with the evidence that waits for a provider, which the index marks as active."""
-        allowed = filter_condition(kinds.kind_names(secondary=True), replace(filters, include_inactive=False))
+    def updated_pending_areas(self, filters: Filters) -> list[Area]:
+        """Index the changed evidence, and return the areas with what waits to be distilled, which is marked active."""
+        allowed = filter_condition(kinds.kind_names(history=True), replace(filters, include_inactive=False))
         areas = []
         for checkout in self.checkouts:
             part = indexer.updated_part(checkout.project, history=True)
@@ -209,7 +209,7 @@ class SearchScope:
         if not path:
             return []
         hits = []
-        for area in SearchScope(self.checkouts).primary_areas(["memory"], NO_FILTERS):
+        for area in SearchScope(self.checkouts).updated_areas(["memory"], NO_FILTERS):
             hits += area.memories_citing(path, count)
         for nested in self.nested:
             if nested_path := nested.translate_path(path):

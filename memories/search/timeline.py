@@ -47,7 +47,7 @@ def timeline_rows(checkout: Checkout, anchor: str | None, before: int, after: in
 @index_file.retry_if_damaged
 def _newest_pending_rows(checkout: Checkout, count: int) -> list[AnyRow]:
     no_query = analyzer.parse_query("")
-    areas = scopes.project_scope(checkout).pending_areas(NO_FILTERS)
+    areas = scopes.project_scope(checkout).updated_pending_areas(NO_FILTERS)
     hits = islice(RankedHistory(areas, no_query).remaining_hits(), count)
     return pagination.page_rows(list(hits), no_query, checkout)
 

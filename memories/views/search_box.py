@@ -52,13 +52,13 @@ def read_search_box(request: HttpRequest) -> SearchBox:
 
 
 def search_results_page(
-    box: SearchBox, checkout: Checkout, scope: str, size: int, filters: Filters = NO_FILTERS, freshness: str = ""
+    box: SearchBox, checkout: Checkout, category: str, size: int, filters: Filters = NO_FILTERS, freshness: str = ""
 ) -> ResultsPage:
     """Return the page that the box asks for. If that is not there, as after a filter was narrowed, return the first."""
 
     def search(page: int) -> engine.SearchResults:
         offset = (page - 1) * size
-        request = SearchRequest(box.query, scope, size, offset, filters, freshness, freshness_from_own_checkout=True)
+        request = SearchRequest(box.query, category, size, offset, filters, freshness, freshness_from_own_checkout=True)
         return engine.run_search(request, None if box.is_across_projects else checkout)
 
     last_page = parameters.MAX_OFFSET // size + 1
