@@ -45,15 +45,29 @@ class SearchIn(Schema):
 
 @dataclass(frozen=True)
 class Filters:
+    """The conditions that narrow a search. An empty one lets everything through.
+
+    To add a filter:
+
+    1. Declare it below and in `SearchIn`, and copy it across in `build_request`. That gives the API.
+    2. Give it a clause in `filter_condition`.
+    3. If the index has no column for it, add one to `index_file.SCHEMA` and raise `index_file.VERSION`. Add it to
+       `kinds.Document`, and to `INSERT_DOCUMENTS` and `_filter_columns` in `indexer`. Then set it wherever a kind makes
+       its documents: `memory_rows` (also in `FILTERED_FIELDS`), `knowledge.concepts.search_kind` and
+       `capture.sessions.evidence_kind`.
+    4. Offer it in `FILTERS` of the `search` command, and in the `search` tool in `pilot_site.mcp.tools`.
+    5. List it in docs/api.md and docs/commands.md, and test it in tests/memories/search/test_filters.py.
+    """
+
     type: str = ""
     author: str = ""  # any part of the address
     agent: str = ""
     file: str = ""
     since: datetime | None = None
     until: datetime | None = None
-    include_inactive: bool = False
+    include_inactive: bool = False  # also superseded and retracted memories
     branch: str = ""
-    exact_author: str = ""
+    exact_author: str = ""  # the whole address, for the Console's picker
 
 
 NO_FILTERS = Filters()
