@@ -44,7 +44,7 @@ class Hint:
 
     text: str = ""
     ids: list[Id] = field(default_factory=list)  # what the text names
-    also: list[str] = field(default_factory=list)  # what else need not be hinted again
+    also: list[str] = field(default_factory=list)  # names that are not shown, but count as hinted too
 
 
 @dataclass(frozen=True)
@@ -79,9 +79,9 @@ class LogEntry(BaseModel):
     project_id: int | None
     kind: str
     names: list[str]  # the ids that were shown
-    also: list[str] = []
+    also: list[str] = []  # as in `Hint`
     listener: str = ""  # the recipient of a hint
-    uid: str = Field(default_factory=new_uid)
+    uid: str = Field(default_factory=new_uid)  # stored as `Recall.receipt`, so that an entry is never stored twice
     at: datetime = Field(default_factory=timezone.now)
 
 

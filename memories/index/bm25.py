@@ -174,7 +174,10 @@ class PartCache:
         self.postings_count = 0
 
     def read_postings(self, part: Part, terms: list[str], first_document: int) -> tuple[Catalogue, list[Postings]]:
-        """Return each term's postings from `first_document` on. The cache holds whole lists, so it serves only 0."""
+        """Return the catalogue, and each term's postings from `first_document` on.
+
+        The cache holds whole lists, so it is used only when `first_document` is 0.
+        """
         with self.lock:
             cached = {term: self.terms[term] for term in terms if term in self.terms and not first_document}
         starts = {}

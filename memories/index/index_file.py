@@ -69,13 +69,12 @@ class Part:
     has_unembedded: bool
 
     @property
-    def table(self) -> str:
-        """Its FTS5 table."""
+    def words_table(self) -> str:
         return f"words_{self.id}"
 
     @property
     def terms_table(self) -> str:
-        """The view of its FTS5 table that has a row for each occurrence of each term."""
+        """The name of a view of its FTS5 words table, with a row for each occurrence of each term."""
         return f"terms_{self.id}"
 
     def first_active_document(self) -> int | None:
@@ -161,8 +160,8 @@ def get_or_create_part(name: str) -> Part:
         db.execute("INSERT OR IGNORE INTO projects VALUES (NULL, ?, ?, 0, 0, '', 0)", [name, new_uid()])
         part = Part(db, *db.execute(f"{SELECT_PARTS} WHERE uid = ?", [name]).fetchone())
         create = "CREATE VIRTUAL TABLE IF NOT EXISTS"
-        db.execute(f"{create} {part.table} USING fts5(title, text, tokenize = '{TOKENIZER}', columnsize = 0)")
-        db.execute(f"{create} {part.terms_table} USING fts5vocab({part.table}, instance)")
+        db.execute(f"{create} {part.words_table} USING fts5(title, text, tokenize = '{TOKENIZER}', columnsize = 0)")
+        db.execute(f"{create} {part.terms_table} USING fts5vocab({part.words_table}, instance)")
     return part
 
 
@@ -181,7 +180,7 @@ def drop_part(part: Part) -> None:
     db = part.db
     with write_transaction(db):
         db.execute(f"DROP TABLE IF EXISTS {part.terms_table}")
-        db.execute(f"DROP TABLE IF EXISTS {part.table}")
+        db.execute(f"DROP TABLE IF EXISTS {part.words_table}")
         db.execute("DELETE FROM projects WHERE id = ?", [part.id])
         db.execute("DELETE FROM texts WHERE document IN (SELECT id FROM documents WHERE project = ?)", [part.id])
         for table in ("documents", "vectors", "unembedded"):
@@ -274,7 +273,7 @@ def _passes_checks() -> bool:
             db.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchall()
         for part in parts_where("TRUE"):
             db.execute(f"SELECT 1 FROM {part.terms_table} LIMIT 1").fetchall()
-            db.execute(f"INSERT INTO {part.table} ({part.table}) VALUES ('integrity-check')")
+            db.execute(f"INSERT INTO {part.words_table} ({part.words_table}) VALUES ('integrity-check')")
         return db.execute("PRAGMA quick_check").fetchall() == [("ok",)]
     except sqlite3.DatabaseError as error:
         close_index()

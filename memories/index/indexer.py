@@ -43,7 +43,7 @@ class StoredText:
 
 
 def project_part(project: Project, history: bool = False) -> Part:
-    """Return the part with a project's memories and concepts, or with its history, as it is now."""
+    """Return the part with a project's memories and concepts, or with its history, without updating it."""
     return index_file.get_or_create_part(project.uid + HISTORY_SUFFIX if history else project.uid)
 
 
@@ -73,6 +73,7 @@ def updated_everywhere_part() -> Part | None:
 
 @retry_if_damaged
 def index_project(project: Project, progress: jobs.Progress = jobs.ignore_progress) -> None:
+    """Index the words of a project's memories and concepts, but not of its history."""
     updated_part(project, progress)
 
 
@@ -107,7 +108,7 @@ def compact_index(project: Project) -> None:
     """Merge away the words of deleted documents, which FTS5 otherwise keeps in its older segments."""
     for part in (updated_part(project), updated_part(project, history=True), updated_everywhere_part()):
         if part:
-            part.db.execute(f"INSERT INTO {part.table} ({part.table}) VALUES ('optimize')")
+            part.db.execute(f"INSERT INTO {part.words_table} ({part.words_table}) VALUES ('optimize')")
 
 
 @retry_if_damaged
@@ -193,7 +194,7 @@ def _replace_documents(part: Part, kind: str, by_ref: dict[int, list[Document]])
 
 def _remove_texts(part: Part, texts: list[StoredText]) -> None:
     ids = [(text.document,) for text in texts]
-    part.db.executemany(f"DELETE FROM {part.table} WHERE rowid = ?", ids)
+    part.db.executemany(f"DELETE FROM {part.words_table} WHERE rowid = ?", ids)
     part.db.executemany("DELETE FROM documents WHERE id = ?", ids)
     for table in ("texts", "vectors", "unembedded"):
         part.db.executemany(f"DELETE FROM {table} WHERE document = ?", ids)
@@ -219,7 +220,7 @@ def _add_texts(part: Part, documents: dict[TextKey, Document]) -> dict[TextKey, 
         raw_rows.append((document_id, raw))
         if document.by_meaning and foreign_share <= MAX_FOREIGN_SHARE_FOR_MEANING:
             unembedded_rows.append((document_id, part.id))
-    bulk.insert_tuples(part.db, f"INSERT INTO {part.table} (rowid, title, text)", word_rows)
+    bulk.insert_tuples(part.db, f"INSERT INTO {part.words_table} (rowid, title, text)", word_rows)
     bulk.insert_tuples(part.db, "INSERT INTO texts", raw_rows)
     bulk.insert_tuples(part.db, "INSERT INTO unembedded", unembedded_rows)
     return texts

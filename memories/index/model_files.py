@@ -116,6 +116,7 @@ def recorded_failure() -> str:
 
 
 def why_missing() -> str:
+    """Return why the model's files are not there, in a sentence for the user."""
     sentence = recorded_failure()
     if sentence:
         return sentence
@@ -159,6 +160,7 @@ def _local_cause(error: BaseException) -> str:
 
 
 def _response_cause(error: BaseException) -> str:
+    """Describe a failure in which something did answer: the host, a proxy, or a server with a bad certificate."""
     from huggingface_hub.errors import FileMetadataError
 
     if isinstance(error, FileMetadataError):

@@ -150,7 +150,7 @@ def load_matrix(part: Part) -> Matrix:
 
 
 def with_newest_embedded(part: Part) -> Part:
-    """Return a part for a search, after seeing to any documents that lack a vector from the present model.
+    """Start to embed the documents that lack a vector from the present model, and return the part as it then is.
 
     A command embeds one batch at once. The server only queues that, and searches with the vectors that it has.
     """

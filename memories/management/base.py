@@ -155,7 +155,7 @@ def absolute_path(value: str) -> Path:
 
 
 def refuse_own_file(output: Path) -> None:
-    """Refuse to overwrite a file in the data folder. A mistyped name must not replace the history with an export."""
+    """Refuse to overwrite a file in the data folder. A mistyped name must not replace the database with an export."""
     is_in_data_folder = output.resolve().is_relative_to(settings.DATA_DIR.resolve())
     if is_in_data_folder and output.is_file():
         raise Refused(f"{output} is in Pilot's data folder, and is not overwritten. Choose another name.")
@@ -180,6 +180,7 @@ def chosen_folder(options: dict[str, Any]) -> str:
 
 
 def chosen_checkout(options: dict[str, Any], create: bool = True) -> Checkout:
+    """Return the checkout of the chosen folder. Without `create`, one that Pilot does not know is left unsaved."""
     return checkout_for(chosen_folder(options), create=create)
 
 

@@ -26,7 +26,10 @@ DEFAULT_OPTIONS = OpenOptions()
 def open_by_id(
     id: str, checkout: Checkout | None, anywhere: bool = False, options: OpenOptions = DEFAULT_OPTIONS
 ) -> Opened:
-    """Open whatever has this id. With a checkout, only what that checkout can see will do, unless `anywhere` is set."""
+    """Return the details of the memory, evidence or session that has this id.
+
+    With a checkout, only what that checkout can see is found, unless `anywhere` is set.
+    """
     if checkout and checkout.pk:
         memory_rows.refresh_memories(checkout)  # a coworker may quote one that has only just been pulled
     within = None if anywhere else checkout
@@ -133,6 +136,7 @@ def direct_successors(memory: Memory) -> list[Memory]:
 
 
 def retraction_of(memory: Memory) -> Retraction | None:
+    """Return the retraction that applies to a memory on this machine. One made only for coworkers does not."""
     for retraction in Retraction.objects.filter(target=memory.uid, for_others=False):
         if retraction.project_id == memory.project_id:
             return retraction

@@ -1,4 +1,4 @@
-"""Chooses the memories that an agent is told of at a prompt, and words that hint.
+"""Chooses the memories that an agent is told of at a prompt, and writes the text of that hint.
 
 A memory is hinted if it cites a file that the prompt names, or if it matches strongly: its cosine, plus half of its
 idf-weighted share of the prompt's words, reaches 0.7.
@@ -62,7 +62,7 @@ def _is_small_talk(query: analyzer.Query) -> bool:
 
 def _strength(hit: Hit) -> float:
     """Return how well a hit matches. Unlike its ranking score, this does not depend on the other hits."""
-    if hit.cosine is None:  # then it takes nearly all the words
+    if hit.cosine is None:  # with no vector, it needs most of the words
         return hit.word_share
     return hit.cosine + WORDS_WEIGHT * hit.word_share
 
@@ -95,7 +95,7 @@ def _named_files(prompt: str, root: Path) -> Iterator[str]:
 
 
 def _worth_hinting(candidates: list[retrieval.MemoryHit], session: str) -> Iterator[Memory]:
-    """Yield the memories, without duplicates, what this session itself produced, or what is about code that is gone."""
+    """Yield the candidates' memories. Skip duplicates, this session's own, and those about code that is gone."""
     hits = {memory: hit for hit, memory in candidates}
     condition = f"memory_id {bulk.IN_LIST} AND session = %s"
     sources = bulk.select_rows(Source, ("memory",), condition, json.dumps([memory.pk for memory in hits]), session)

@@ -221,7 +221,7 @@ def _closeness(query_vector: Vector, by_document: dict[int, Vector], centring: f
 
 
 def _keep_foreign_places(hits: list[Hit]) -> None:
-    """Raise each text that the model cannot read to its place by words, so that meaning reorders only English ones."""
+    """Raise the score of each text that the model cannot read, so that it ranks no lower than by its words alone."""
     english_scores = sorted((hit.score for hit in hits if not hit.is_foreign), reverse=True)
     english_ahead = 0
     for hit in sorted(hits, key=attrgetter("bm25"), reverse=True):

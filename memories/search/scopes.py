@@ -141,7 +141,7 @@ class Area:
         return [Hit.for_memory(ref, self.checkout) for ref, _ in rows]
 
     def _newest_with_phrase(self, phrase: str, columns: str, allowed: Condition, count: int) -> list[tuple[int, str]]:
-        table = self.part.table
+        table = self.part.words_table
         # CROSS JOIN keeps the word table as the outer loop.
         query = (
             f"SELECT {columns} FROM {table} w CROSS JOIN documents d ON d.id = w.rowid "
