@@ -7,7 +7,7 @@ from pathlib import Path
 
 from knowledge import tasks
 from knowledge.models import Concept
-from memories.kinds import Document, Kind
+from memories.kinds import ANY_CHECKOUT, Document, Kind
 from memories.schemas import ConceptRow
 from memories.text import markdown_plain
 from memories.text.timestamps import iso_utc
@@ -15,7 +15,6 @@ from memories.text.timestamps import iso_utc
 PASSAGE_CHARS = 900
 MIN_SECTION_CHARS = PASSAGE_CHARS // 4  # a shorter section shares its passage with the next
 BLOCK_BOUNDARY = re.compile(r"\n\s*\n|\n(?=[#|*-])")
-EVERY_CHECKOUT = 0
 
 
 def index_documents(refs: Collection[int]) -> Iterator[Document]:
@@ -32,7 +31,7 @@ def index_documents(refs: Collection[int]) -> Iterator[Document]:
                 created_at=concept.changed_at,
                 type=concept.type,
                 author=concept.author,
-                checkout=concept.checkout_id or EVERY_CHECKOUT,
+                checkout=concept.checkout_id or ANY_CHECKOUT,
             )
 
 

@@ -29,16 +29,16 @@ from memories.views import pages, search_box
 PAGE_SIZE = 200
 SEARCH_PAGE_SIZE = 30
 MAX_LISTED = 1000  # names on a folder's page
-SHOWN_ELSEWHERE = {*editor.FRONTMATTER_FIELDS, "body", "sources", "generated", "verified"}  # not "Other frontmatter"
+# A concept's page has its own place for each of these keys, and lists the rest under "Other frontmatter".
+SHOWN_ELSEWHERE = {*editor.FRONTMATTER_FIELDS, "body", "sources", "generated", "verified"}
 
 
 @require_safe
 @pages.show_refusals
 def concept_list(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
-    context: dict[str, Any] = {"section": "knowledge", "marker": None, "can_write": False}
+    context: dict[str, Any] = {"section": "knowledge", "marker": None}
     if project:
-        context["can_write"] = True
         context |= _list_or_search(pages.main_checkout(project), search_box.read_search_box(request))
     return pages.render_page(request, "knowledge/knowledge.html", project, projects=pages.project_choices(), **context)
 
@@ -48,7 +48,7 @@ def _list_or_search(checkout: Checkout, box: search_box.SearchBox) -> dict[str, 
     if not layout.has_folder(checkout):
         context["has_no_folder"] = True
         context["lost_folders"] = checkout.project.checkouts.order_by("pk")
-        tasks.refresh_concepts(checkout)  # search does this only for a folder
+        tasks.refresh_concepts(checkout)  # a search refreshes only real checkouts, and this is a placeholder
     if box.is_search:
         results_page = search_box.search_results_page(box, checkout, "knowledge", SEARCH_PAGE_SIZE)
         context["rows"] = results_page.results.results

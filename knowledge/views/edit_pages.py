@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -21,13 +22,14 @@ from knowledge.concepts.editor import Edit, SaveOutcome, SavePlan
 from knowledge.okf import spec
 from knowledge.views import concept_form, navigation
 from knowledge.views.concept_form import MAX_REVISION_CHARS, ConceptForm
+from memories.git import repos
 from memories.lib.errors import Conflict, Refused
 from memories.models import Checkout, Memory
 from memories.store import lookup
 from memories.text.strings import plural
 from memories.views import pages
 
-NAMED_REDACTIONS = 10  # a message travels in a cookie
+NAMED_REDACTIONS = 10  # in the notice after a save, which must fit in a cookie
 SUGGESTED_ID_CHARS = 60
 NO_REVISION = "none"  # matches no file, so a form without a revision is a conflict
 
@@ -127,7 +129,7 @@ def _handle_post(request: HttpRequest, checkout: Checkout, name: str) -> HttpRes
     edit = Edit(
         bundle=Bundle(checkout, cleaned["scope"]),
         path=layout.id_to_path(cleaned["id"]),
-        actor=navigation.console_actor(checkout),
+        actor=_console_actor(checkout),
         draft=form.draft(),
         revision=cleaned["revision"] if name else None,
         base=base,
@@ -136,7 +138,7 @@ def _handle_post(request: HttpRequest, checkout: Checkout, name: str) -> HttpRes
     )
     try:
         if "preview" in request.POST:
-            return _show_preview(request, form, edit, editor.plan_save(edit), name, was_held=False)
+            return _show_preview(request, form, edit, editor.plan_save(edit), name, was_stopped=False)
         return _save_or_ask(request, form, edit, name)
     except editor.IdTaken as taken:
         form.add_error("id", str(taken))
@@ -167,17 +169,17 @@ def _save_or_ask(request: HttpRequest, form: ConceptForm, edit: Edit, name: str)
         if plan.is_conflict:
             return _show_conflict(request, form, edit, plan, name)
         if plan.revised.redactions and request.POST.get("seen") != _redactions_digest(plan):
-            return _show_preview(request, form, edit, plan, name, was_held=True)
+            return _show_preview(request, form, edit, plan, name, was_stopped=True)
         outcome = editor.save_edit(edit, plan)
     bundle = edit.bundle
     concept_id = form.cleaned_data["id"]
-    return navigation.redirect_to_concept(request, bundle.checkout, concept_id, bundle.scope, _save_notices(outcome))
+    return _redirect_to_concept(request, bundle.checkout, concept_id, bundle.scope, _save_notices(outcome))
 
 
 def _show_preview(
-    request: HttpRequest, form: ConceptForm, edit: Edit, plan: SavePlan, name: str, was_held: bool
+    request: HttpRequest, form: ConceptForm, edit: Edit, plan: SavePlan, name: str, was_stopped: bool
 ) -> HttpResponse:
-    """Show the form beside its result. `was_held` means that a save was stopped to show its redactions."""
+    """Show the form beside its result. `was_stopped` means that a save waits until its redactions are seen."""
     here = BundlePath(edit.bundle, edit.path)
     return _render_form(
         request,
@@ -187,7 +189,7 @@ def _show_preview(
         plan=plan,
         preview=navigation.render_body(here, plan.revised.document.markdown),
         seen=_redactions_digest(plan),
-        was_held=was_held,
+        was_stopped=was_stopped,
         is_behind=plan.is_merged or plan.is_conflict,
     )
 
@@ -251,7 +253,7 @@ def mark_concept(request: HttpRequest, id: str) -> HttpResponse:
     """Mark a concept as verified or deprecated, if it is still the revision that the person was reading."""
     checkout = navigation.chosen_checkout(request)
     scope = navigation.chosen_scope(request)
-    actor = navigation.console_actor(checkout)
+    actor = _console_actor(checkout)
     revision = request.POST.get("revision") or NO_REVISION
     verify = request.POST.get("action") == "verify"
     if verify:
@@ -265,7 +267,7 @@ def mark_concept(request: HttpRequest, id: str) -> HttpResponse:
     except Conflict:
         if not _is_marked_already(checkout, id, scope, actor, verify):
             notice = "It changed while you were reading, so nothing was marked. This is the current version."
-    return navigation.redirect_to_concept(request, checkout, id, scope, [notice])
+    return _redirect_to_concept(request, checkout, id, scope, [notice])
 
 
 def _is_marked_already(checkout: Checkout, concept_id: str, scope: str | None, actor: str, verify: bool) -> bool:
@@ -277,3 +279,21 @@ def _is_marked_already(checkout: Checkout, concept_id: str, scope: str | None, a
     if verify:
         return spec.was_just_verified(document, actor)
     return spec.read_status(document) == "deprecated"
+
+
+def _console_actor(checkout: Checkout) -> str:
+    """Return the name that a concept's frontmatter gives the person at the Console."""
+    repository = repos.repository_at(checkout.root)
+    email = repository.email() if repository else None
+    return spec.HUMAN_PREFIX + (email or "local")
+
+
+def _redirect_to_concept(
+    request: HttpRequest, checkout: Checkout, concept_id: str, scope: str | None, notices: list[str]
+) -> HttpResponse:
+    """Answer a form with the concept's page. If it was sent twice, these notices replace the first answer's."""
+    list(messages.get_messages(request))  # reading them drops them
+    for notice in notices:
+        messages.info(request, notice)
+    query = {"project": checkout.project_id, "scope": scope or ""}
+    return redirect(reverse("concept", args=[concept_id], query=query))

@@ -9,9 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.safestring import SafeString
 
@@ -19,7 +17,6 @@ from knowledge.bundles import layout, links
 from knowledge.bundles.links import BundlePath
 from knowledge.concepts import operations
 from knowledge.okf import spec
-from memories.git import repos
 from memories.lib.errors import NotFound
 from memories.models import Checkout
 from memories.store import lookup
@@ -56,24 +53,6 @@ def chosen_scope(request: HttpRequest) -> str | None:
     if scope not in layout.SCOPES:
         return None
     return scope
-
-
-def console_actor(checkout: Checkout) -> str:
-    """Return the name that a concept's frontmatter gives the person at the Console."""
-    repository = repos.repository_at(checkout.root)
-    email = repository.email() if repository else None
-    return spec.HUMAN_PREFIX + (email or "local")
-
-
-def redirect_to_concept(
-    request: HttpRequest, checkout: Checkout, concept_id: str, scope: str | None, notices: list[str]
-) -> HttpResponse:
-    """Answer a form with the concept's page. If it was sent twice, these notices replace the first answer's."""
-    list(messages.get_messages(request))  # reading them drops them
-    for notice in notices:
-        messages.info(request, notice)
-    query = {"project": checkout.project_id, "scope": scope or ""}
-    return redirect(reverse("concept", args=[concept_id], query=query))
 
 
 def page_url(place: BundlePath) -> str:
