@@ -10,7 +10,7 @@ class Concept(models.Model):
     project = models.ForeignKey(Project, models.CASCADE)
     checkout = models.ForeignKey(Checkout, models.CASCADE, null=True, blank=True, help_text="None if it is personal.")
     path = models.TextField()
-    signature = models.CharField(max_length=100)
+    signature = models.CharField(max_length=100)  # changes whenever the file does
     type = models.TextField(blank=True)
     title = models.TextField()
     description = models.TextField(blank=True)
@@ -21,9 +21,9 @@ class Concept(models.Model):
     changed_at = models.DateTimeField()
     stale_after = models.DateField(null=True, blank=True)
     stale_at = models.DateTimeField(null=True, blank=True, help_text="Set if stale_after has a time of day.")
-    problem = models.TextField(blank=True)
+    problem = models.TextField(blank=True)  # why the file is not a valid concept
     tags = models.JSONField(default=list, blank=True)
-    links = models.JSONField(default=list, blank=True)
+    links = models.JSONField(default=list, blank=True)  # the ids of the concepts that the body links to
     cited = models.JSONField(default=list, blank=True, help_text="For each source, the files it may name.")
     body = models.TextField(blank=True)
 

@@ -25,7 +25,7 @@ def refresh_concepts(checkout: Checkout) -> str:
     """Sync now if few files have changed, and queue the sync if many. Returns a notice for the user, or ""."""
     if not layout.has_bundles(checkout) and not Concept.objects.filter(project=checkout.project_id).exists():
         return ""
-    # The placeholder for a missing folder has no id to give to a task.
+    # The placeholder for a missing folder has no id to give to a task, so it is synced here however long that takes.
     changed = sync.sync_concepts(checkout, only_if_few=layout.has_folder(checkout))
     if changed is None:
         is_done = jobs.queue_or_run(synchronize, checkout.pk)

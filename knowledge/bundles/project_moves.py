@@ -23,6 +23,7 @@ def move_personal_concepts(kept: Project, gone: Project, **signal: Any) -> None:
 
 def split_concepts(old: Project, new: Project, former_uid: str, **signal: Any) -> None:
     """Move the concepts of the checkouts that have left `old` to `new`. Personal ones have no checkout, and stay."""
+    # The split gave `old` a new uid, and the personal bundle's folder is named after the uid.
     move_into_personal_bundle(layout.personal_root(old).with_name(former_uid), old)
     concepts = Concept.objects.filter(project=old, checkout__project=new)
     Change.record(new.pk, "concept", concepts.values_list("pk", flat=True))

@@ -58,8 +58,8 @@ class Edit:
     draft: Draft
     revision: str | None = None  # of the file that the draft was typed against; None for a new concept
     base: bytes | None = None  # that file, if it is still known
-    overrules: str = ""  # the revision that the person was shown in a conflict
-    memories: tuple[int, ...] = ()
+    overrules: str = ""  # the revision that the person was shown in a conflict, and has chosen to replace
+    memories: tuple[int, ...] = ()  # the ids of memories to cite
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ def recover_copies(checkout: Checkout, dry_run: bool = False) -> RecoveryReport:
     bundle = Bundle(checkout, "project")
     report = RecoveryReport()
     archived = None  # read only once a copy has turned up
+    # The second lock is the one that `memories.sharing` holds while it appends to day files.
     with operations.concept_files_lock(checkout), jobs.hold_lock(f"export-{checkout.project.uid}"):
         for path, document, records in _find_copies(bundle):
             if archived is None:

@@ -205,7 +205,7 @@ def read_bundle(path: Path) -> BundleContents:
 
 
 def _read_entries(entries: Iterable[Entry]) -> BundleContents:
-    """Read the entries that are regular files within the limits. Hidden ones are ignored, and the rest are named."""
+    """Read the entries that are regular files within the limits. Hidden ones are ignored; others go in `skipped`."""
     contents = BundleContents()
     total_bytes = 0
     for count, entry in enumerate(entries, 1):

@@ -1,6 +1,7 @@
 """What the Open Knowledge Format's fields mean, in versions 0.1 and 0.2.
 
-Files are often written by hand, so each reader takes any value and falls back to a default. `validation` reports it.
+Files are often written by hand, so each `read_` function gives a default for a value that it cannot use. It is
+`validation` that tells the user about such values.
 """
 
 import hashlib
@@ -153,7 +154,7 @@ def parse_instant(written: str) -> datetime | None:
 
 
 def start_of_day(day: date) -> datetime:
-    """Return a day's midnight in this machine's zone. The format has only instants, so a typed date is saved so."""
+    """Return a day's midnight in this machine's zone. It is saved for a typed date, as the format has only instants."""
     offset = datetime.combine(day, time.min, tz.tzlocal()).utcoffset() or timedelta()
     return datetime.combine(day, time.min, timezone(offset))
 
@@ -181,7 +182,7 @@ def trust_level(document: Document) -> str:
 
 
 def has_changed_since_verified(document: Document) -> bool:
-    """Whether no verification is about the current body. If a person has verified it, only people's count."""
+    """Whether the body has changed since every verification. If any is a person's, those of programs are ignored."""
     entries = _read_verifications(document)
     if not entries:
         return False
