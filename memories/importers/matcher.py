@@ -118,7 +118,10 @@ class KnownProject:
         return folder_names | {self.project.name}
 
     def has_folder(self, name: str, inner: str, certainty: Certainty) -> bool:
-        """Whether the folder `name` in the relative path `inner` is its subfolder or worktree, and no other's."""
+        """Whether the path `inner`, relative to a checkout, passes through a subfolder or worktree called `name`.
+
+        A folder that belongs to a nested repository does not count.
+        """
         worktree = INNER_WORKTREE.match(inner)
         if worktree:
             if worktree["name"] == name:
@@ -144,7 +147,7 @@ class FolderMatch:
     """A folder in an imported path that may have been a checkout of a project."""
 
     candidate: KnownProject
-    top: str  # the folder
+    top: str  # that folder's absolute path
     certainty: Certainty
 
 

@@ -77,7 +77,10 @@ class SourceDatabase:
         return self._projects_by_name[name]
 
     def _match_name(self, name: str) -> Project:
-        """Return the project for a session with no observations. Those of others may have shown whose the name is."""
+        """Return the project for a session that has no observations, and so only a name to match.
+
+        If observations with that name are waiting, the name is ambiguous or unknown, and the session waits with them.
+        """
         if self.chosen and name in self.chosen_names:
             return self.chosen.project
         match = None
@@ -129,6 +132,8 @@ def import_observations(
 def _import_tables(db: sqlite3.Connection, folder: Path | None, progress: jobs.Progress) -> SourceDatabase:
     session_rows = list(observation_rows.read_rows(db, "sdk_sessions"))
     agents = {session_key(row): row.get("platform_source") for row in session_rows}
+
+    # 1. Find each session's project.
     clues_by_group, total = _collect_clues(db)
     all_clues = set(clues_by_group.values())
     chosen = None
@@ -136,12 +141,14 @@ def _import_tables(db: sqlite3.Connection, folder: Path | None, progress: jobs.P
     if folder:
         chosen = resolver.checkout_for(str(folder))
         all_names = {clues.name for clues in all_clues} or {project_name(row) for row in session_rows}
+        # A database with a single project name goes to the chosen checkout whole.
         chosen_names = all_names if len(all_names) == 1 else _names_of_checkout(chosen, folder, all_clues)
     excluded_names = _excluded_names()
     excluded = {clues for clues in all_clues if _is_excluded(clues, excluded_names)}
     by_clues = _choose_destinations(all_clues - excluded, chosen, chosen_names)
     destinations = {group: by_clues.get(clues) for group, clues in clues_by_group.items()}
 
+    # 2. Store the rows.
     report = ImportReport()
     report.kept_out = sorted({clues.name for clues in excluded})
     report.unplaced = sorted({clues.name for clues, destination in by_clues.items() if not destination.root})
@@ -152,6 +159,7 @@ def _import_tables(db: sqlite3.Connection, folder: Path | None, progress: jobs.P
             done += len(batch)
             progress(done, total)
 
+    # 3. Note where each session went, so that its prompts can follow.
     sessions = {group.session: destination for group, destination in destinations.items()}
     for group, destination in destinations.items():
         if not destination:  # a session that is excluded under any of its names is excluded
@@ -289,12 +297,12 @@ def _normalize_paths(memory: Memory, destination: Destination, name: str) -> Non
     root = destination.root
     if root:
         relative = set(memory.files) - relative_paths.absolute_paths(memory.files)
-        replace_file_paths(memory, {path: _from_the_top(relative_path(path, root), root, name) for path in relative})
+        replace_file_paths(memory, {path: _path_from_top(relative_path(path, root), root, name) for path in relative})
     replace_file_paths(memory, destination.path_map)
 
 
 def _normalize_waiting_paths(name: str, checkout: Checkout) -> None:
-    """Normalize what an earlier import left waiting under a name. Once it is moved, the name is no longer known."""
+    """Normalize the paths of the memories that wait under a name. This needs the name, which moving them loses."""
     destination = Destination(checkout.project, checkout.root, path_map={})
     waiting = waiting_projects.all_waiting_projects().filter(name=name)
     for memories in jobs.in_pages(Memory.objects.filter(project__in=waiting, purged=False)):
@@ -303,8 +311,8 @@ def _normalize_waiting_paths(name: str, checkout: Checkout) -> None:
         Memory.objects.bulk_update(memories, ["files_read", "files_modified"])
 
 
-def _from_the_top(path: str, root: Path, name: str) -> str:
-    """Return a relative path from the top. A row that is filed under a subfolder's name may give it from there."""
+def _path_from_top(path: str, root: Path, name: str) -> str:
+    """Make a relative path start at the checkout's top. In a row filed under a subfolder's name, it may start there."""
     if not os.path.lexists(root / path):
         for folder in _tracked_folders(root).get(name, []):
             if os.path.lexists(root / folder / path):

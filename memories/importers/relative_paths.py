@@ -45,7 +45,8 @@ def map_session_paths(paths: Collection[str], candidate: KnownProject, matcher: 
 def _best_match(matches: list[FolderMatch], path: str, root: Path) -> FolderMatch:
     """Choose which folder above a path was the checkout. A name can occur twice, as in shop/shop/settings.py.
 
-    The innermost known place wins. Without one, it is the folder below which the checkout has the file, or its parent.
+    The innermost folder where a checkout is known to have been wins. Otherwise the choice is the one that turns the
+    path into a file of today's checkout, or at least into one of its folders. On a tie it is the outermost.
     """
     places = [match for match in matches if match.certainty == Certainty.PLACE]
     if places:
@@ -61,7 +62,10 @@ def _best_match(matches: list[FolderMatch], path: str, root: Path) -> FolderMatc
 
 
 def _map_by_vanished_top(paths: Collection[str], candidate: KnownProject, root: Path) -> PathMap:
-    """Map the paths below the vanished folder, such as a worktree, that makes most of them files of the checkout."""
+    """Guess that the session ran in a folder that is gone, such as a worktree, and map the paths below that.
+
+    The guess is the folder that turns the most paths into files of today's checkout.
+    """
     counts: Counter[str] = Counter()
     for path in paths:
         for folder in folders_above(path):

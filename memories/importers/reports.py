@@ -14,14 +14,14 @@ from memories.store import writer
 
 @dataclass
 class ImportReport:
+    """What an import did. `import_memories --json` prints these fields under their own names."""
+
     added: int = 0
     already_here: int = 0
     collisions: dict[int, int] = field(default_factory=dict)  # the old id, and the new one
     problems: list[str] = field(default_factory=list)
     unplaced: list[str] = field(default_factory=list)  # project names that have no checkout yet
-    kept_out: list[str] = field(
-        default_factory=list
-    )  # project names that were left out, because their folders are excluded
+    kept_out: list[str] = field(default_factory=list)  # project names whose folders are excluded
     prompts: int = 0  # added to the history
 
     def store_lines(self, project: Project, root: Path | None, lines: Iterable[AnyLine]) -> None:
