@@ -45,6 +45,17 @@ def test_a_round_trip_keeps_a_concepts_bytes(pilot, shop, name):
     assert file.read_bytes() == HANDMADE.encode()
 
 
+def test_an_export_does_not_replace_an_archive_of_another_kind(pilot, shop):
+    write_concept(shop, "a.md")
+    path = pilot.home / "photos.zip"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("cat.png", "a cat")
+    before = path.read_bytes()
+    with pytest.raises(CommandError, match="is not an exported bundle"):
+        pilot.cli("knowledge", "export", path, "--project", shop)
+    assert path.read_bytes() == before
+
+
 def test_an_import_keeps_an_existing_file_that_differs(pilot, shop):
     theirs = write_concept(pilot.home, "same.md", type="Theirs")
     mine = write_concept(shop, "same.md", type="Mine")

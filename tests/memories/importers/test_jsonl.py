@@ -165,3 +165,18 @@ def test_an_export_fills_an_empty_file(pilot, shop, exported):
     pilot.write("all.jsonl", "")
     pilot.save(shop, "Cents")
     assert "Cents" in exported().read_text()
+
+
+def test_an_export_does_not_replace_one_with_memories_that_the_project_lacks(pilot, shop, exported):
+    pilot.save(shop, "Cents")
+    path = exported()
+    Memory.objects.all().delete()
+    with pytest.raises(CommandError, match="has memories that shop lacks"):
+        exported()
+    assert "Cents" in path.read_text()
+
+
+def test_another_persons_export_cannot_make_a_memory_valid_in_every_project(pilot, shop):
+    path = pilot.write("theirs.jsonl", archive_line("a", everywhere=True, personal=True))
+    pilot.cli("import_memories", path, "--project", shop)
+    assert not Memory.objects.get().everywhere
