@@ -88,7 +88,16 @@ def read_config_file(path: Path) -> ConfigFile:
 
 
 def get_value(config: ConfigFile, path: jsontext.JsonPath) -> Any:
-    return jsontext.get_value(config.text, path)
+    """Return the value at `path` in a JSON file, or None if there is none."""
+    value = json.loads(config.text)
+    for key in path:
+        if isinstance(value, dict):
+            value = value.get(key)
+        elif isinstance(value, list) and isinstance(key, int):
+            value = value[key]
+        else:
+            return None
+    return value
 
 
 def add_value(config: ConfigFile, path: tuple[str, ...], key: str | None, value: object) -> None:

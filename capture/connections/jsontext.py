@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 JsonPath = tuple[str | int, ...]
 SPACE = re.compile(r"[ \t\r\n]*")
@@ -25,19 +25,6 @@ class Layout(NamedTuple):
 
     def line_at(self, depth: int) -> str:
         return self.newline + self.indent * depth
-
-
-def get_value(text: str, path: JsonPath) -> Any:
-    """Return the value at `path`, or None if there is none."""
-    value = json.loads(text)
-    for key in path:
-        if isinstance(value, dict):
-            value = value.get(key)
-        elif isinstance(value, list) and isinstance(key, int):
-            value = value[key]
-        else:
-            return None
-    return value
 
 
 def add_member(text: str, path: JsonPath, key: str | None, value: object) -> str:
