@@ -9,4 +9,10 @@ Every folder has the same modules. A new agent needs only the first two, and doc
     provider     calls its CLI for synthesis
     accounts     for `provider`: how its settings choose an endpoint and a credential
     notes        reads the memory that it keeps by itself
+
+When a change makes a reader yield more or different events:
+
+1. Raise READER_EDITION in `capture.ingest.transcript_cursors`, or an import skips the transcripts that it has read.
+2. Keep the keys of the events that it yielded before, or that import stores them a second time.
+3. Add a transcript that shows the case to `tests/samples/NAME/transcripts/`. `test_samples.py` imports each one.
 """
