@@ -101,7 +101,7 @@ class Integration(Agent):
         plain = [self.home_variable, PROGRAM, FOLDER_ENVIRONMENT]
         secret: list[str] = []
         if self.provider:
-            names = self.provider.accounts.hook_variables
+            names = self.provider.accounts.any_account
             plain += [*names.endpoint, *names.companions]
             secret += names.credentials
         return {"plain": plain, "secret": secret, "session_variable": self.session_variable}

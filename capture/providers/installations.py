@@ -26,6 +26,12 @@ def default_providers() -> list[Provider]:
     return [stored.get(name) or Provider(name=name) for name in CLIS]
 
 
+def usable_default_providers() -> list[Provider]:
+    """Return the rows of the default accounts that may be tried now."""
+    allowed = [provider for provider in default_providers() if provider.allowed]
+    return [provider for provider in allowed if not provider.is_cooling_down and provider_program(provider)]
+
+
 # Home folders.
 
 
@@ -194,12 +200,3 @@ def _read_script(path: str) -> str:
     if not content.startswith(b"#!"):
         return ""
     return files.decode_text(content, "replace")
-
-
-def usable_default_providers() -> list[Provider]:
-    """Return the rows of the default accounts that may be tried now."""
-    usable = []
-    for provider in default_providers():
-        if provider.allowed and not provider.is_cooling_down and provider_program(provider):
-            usable.append(provider)
-    return usable

@@ -63,7 +63,7 @@ class AccountRules(ABC):
     `home` is the agent's home folder, and `noted` is a session's environment as a hook notes it.
     """
 
-    hook_variables: NeededVariables  # all that a hook should note, for any account
+    any_account: NeededVariables  # every name that some account may need; a hook notes all of these
 
     @abstractmethod
     def needed_variables(self, home: Path, noted: Environment) -> NeededVariables:
@@ -223,7 +223,7 @@ class ProviderCli(ABC):
         return probe.code == 0
 
     def sign_in_failure(self, runner: CliRunner, probe: CliOutput) -> ProviderFailure:
-        """Return why that command failed. Its exit status is not enough, since a crash also exits with 1."""
+        """Return why the CLI reported no login: it is signed out, or it crashed. Both exit with status 1."""
         if not NO_LOGIN.search(probe.stdout + probe.stderr):
             if probe.code != SIGNED_OUT_STATUS or probe.stderr.strip():
                 return BrokenProgram(runner.program, probe.crash_message())
@@ -231,7 +231,8 @@ class ProviderCli(ABC):
         return ProviderFailure(State.SIGNED_OUT, f"Not signed in. Run `{self.sign_in_command}`.", cause=Cause.NO_LOGIN)
 
 
-CLIS: dict[str, ProviderCli] = {}  # by agent; `connections.integration.register_integration` fills it
+# The agents that can distil, by name. `capture.connections.integration.register_integration` adds each at start-up.
+CLIS: dict[str, ProviderCli] = {}
 
 
 def select_variables(environment: Environment, names: Iterable[str]) -> dict[str, str]:

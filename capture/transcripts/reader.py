@@ -62,6 +62,7 @@ class TranscriptReader(ABC):
         recognised, strange  a line of conversation was understood; a line that might be one was not
         turns, rewinds       the position at which each turn starts; the rewinds that are still to be applied
         calls                tool calls that wait for their results
+        reach                the paths that those calls touch; `capture.ingest` sets it, among keys of its own
     """
 
     MEMORY_FILES = r"(?!)"  # a pattern for the paths of the agent's own memory and instructions
@@ -169,7 +170,7 @@ class TranscriptReader(ABC):
 
     def begin_turn(self, prompt: str) -> None:
         """Record where a turn starts, and whether it is private. A mere "continue" keeps a private turn private."""
-        self.state.pop("reach", None)  # the paths that the last turn's open calls touch
+        self.state.pop("reach", None)
         starts = self.state.setdefault("turns", [])
         starts.append(self.position)
         del starts[:-MAX_TURNS]

@@ -143,7 +143,7 @@ ANY_ACCOUNT = variables_with_clouds([ANY_SWITCH, *CLOUDS])
 
 
 class ClaudeAccounts(AccountRules):
-    hook_variables = replace(
+    any_account = replace(
         ANY_ACCOUNT,
         companions=[*ANY_ACCOUNT.companions, PROJECT_FOLDER],
         credentials=[*ANY_ACCOUNT.credentials, SETTINGS_OPTION],
@@ -164,7 +164,7 @@ class ClaudeAccounts(AccountRules):
         return has_files and transcript.is_relative_to(folder / "projects")
 
     def apply_clues(self, home: Path, noted: Environment, clues: AccountClues) -> Environment:
-        """Add nothing, but refuse at any doubt: with no key, the CLI sends the stored login to any endpoint."""
+        """Return `noted` unchanged, or refuse at any doubt: with no key, the CLI sends its login to any endpoint."""
         for switch in _active_switches(noted):
             if switch not in CLOUDS:
                 raise AccountUnavailable(f"It ran with {switch}, which may choose a provider that Pilot does not know.")

@@ -73,7 +73,7 @@ class ClaudeNotes(NoteReader):
 
     @staticmethod
     def could_read(folder: Path) -> bool:
-        """Judge by the files in it, since the setting autoMemoryDirectory can put it anywhere."""
+        """Judge a folder by its files, since the setting autoMemoryDirectory can put the memory anywhere."""
         if find_ignoring_case(folder, INDEX).is_file():
             return True
         return folder.name == FOLDER and any(folder.glob("*.[mM][dD]"))
@@ -190,10 +190,10 @@ def _yaml_fields(text: str) -> dict[str, str]:
 
 
 def _project_folders(folder: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return the `folders` and `related` of a memory folder's notes.
+    """Return the project folder that a memory folder's notes are for, and other folders that they may come from.
 
-    If its slug fits no path or several, the slug itself is the placeholder. The excluded folders that it may be under
-    are then among `related`, so that the import can leave the notes out.
+    If its slug fits no path or several, the slug itself is a placeholder for the project. The others are then the
+    paths that fit, and the excluded folders that it may be under, so that the import can leave the notes out.
     """
     slug = _project_slug(folder)
     if not slug:

@@ -61,9 +61,9 @@ ANY_ACCOUNT = NeededVariables(
 
 
 class CodexAccounts(AccountRules):
-    """Codex's configuration sets no variables, and a project's may not choose an endpoint, so those defaults stay."""
+    """Only the home and the command line count: Codex's files set no variables, and a project's choose no endpoint."""
 
-    hook_variables = ANY_ACCOUNT
+    any_account = ANY_ACCOUNT
 
     def needed_variables(self, home: Path, noted: Environment) -> NeededVariables:
         config = effective_config(home, noted)

@@ -72,7 +72,7 @@ class CodexReader(TranscriptReader):
 
     @staticmethod
     def locate(path: Path) -> Path:
-        """Look for it compressed, archived or both."""
+        """Return where a rollout is now. Codex may have compressed it, archived it or both."""
         folders = [path.parent]
         for parent in path.parents:
             if parent.name == "sessions":
@@ -225,7 +225,7 @@ class CodexReader(TranscriptReader):
     def _goal_events(self, objective: str) -> Iterator[Event]:
         """Yield the user's goal as a prompt. Its key is fixed, since every change of status or budget repeats it."""
         checksum = zlib.crc32(objective.encode(errors="replace"))
-        if self.state.pop("agent_sets_goal", False):
+        if self.state.pop("agent_sets_goal", False):  # an agent can set a goal too, and that is not a prompt
             self.state["agents_goal"] = checksum
         is_the_agents = checksum == self.state.get("agents_goal") or self.state.get("subagent")
         if objective and not is_the_agents:

@@ -29,7 +29,7 @@ def connected(pilot):
     pilot.provider("claude")
     pilot.provider("codex")
     for name in ("claude", "codex"):
-        installations.set_allowed(name, True)
+        installations.connect_home(AGENTS[name])
 
 
 @pytest.fixture
