@@ -17,7 +17,8 @@ WINDOW_BYTES = 2 << 20  # of imported evidence that waits for a provider at one 
 def queue_more(blocked: set[int]) -> None:
     """Make more of the imported history pending, until the window is full.
 
-    `blocked` has the sessions that no provider can take now. They use no room, and others like them are added to it.
+    `blocked` has the ids of the sessions that no provider can take now, and any more that are found are added to it.
+    Their evidence does not count toward the window, or it would keep out imports that can go.
     """
     if not transcripts_remaining() or not routes.is_any_provider_installed():
         return

@@ -45,6 +45,8 @@ class SynthesisOutcome:
 class NoProviderNow(Exception):
     """No provider can take a session's batch just now, for a reason that needs nothing of the user."""
 
+    reason = ""  # so there is none to show them, as there is with AccountUnavailable
+
 
 def capture_and_distil() -> SynthesisOutcome:
     """Take everything that hooks have reported all the way to stored memories, as `pilot-memory flush` does.
@@ -57,73 +59,74 @@ def capture_and_distil() -> SynthesisOutcome:
         transcript_cursors.read_new_evidence()
         # 2. Make all pending evidence due.
         make_all_due()
-    # 3. Find the errors in the new evidence. This needs no provider.
+    # 3. Find the errors in the new evidence, so that traps are learned even if no provider can run.
     learner.learn_from_new_evidence()
     # 4. Send the evidence to providers, and store their findings. `_distil_next_batch` has the steps for one batch.
     return distil_due_batches()
 
 
-def _distil_next_batch(session: Session, outcome: SynthesisOutcome) -> bool:
-    """Turn a session's next batch of evidence into memories. Return False if the session has to wait."""
+def distil_due_batches(timeout: float = jobs.WAIT_FOREVER) -> SynthesisOutcome:
+    """Distil batches until none is due or no provider can run. It is safe to call at any time, from any process.
+
+    Each round handles one batch, of the most urgent session that can go. The sessions are then ranked again, so live
+    work that has just arrived does not wait for a long import.
+    """
+    outcome = SynthesisOutcome()
+    blocked: set[int] = set()  # sessions that no provider can take; they are passed over for the rest of this call
+    while not jobs.stopping.is_set() and not outcome.stopped_because:
+        with jobs.hold_lock("synthesis", timeout) as is_locked:
+            if not is_locked:
+                break
+            backlog.queue_more(blocked)
+            sessions = [session for session in _due_sessions() if session.pk not in blocked]
+            if not sessions:
+                outcome.stopped_because = _why_work_is_left(blocked)
+                break
+            for session in sessions:
+                try:
+                    _distil_next_batch(session, outcome)
+                    break
+                except (NoProviderNow, AccountUnavailable) as obstacle:
+                    routes.record_wait_reason(session, obstacle.reason)
+                    blocked.add(session.pk)
+    return outcome
+
+
+def _distil_next_batch(session: Session, outcome: SynthesisOutcome) -> None:
+    """Turn a session's next batch of evidence into memories, and count them in `outcome`.
+
+    If the session has to wait, raise AccountUnavailable where the user must act, and otherwise NoProviderNow.
+    """
     if exclusions.exclusion_for(session.checkout.root):  # as after a restore
         bounds.stop_waiting(pending_evidence().filter(session=session))
-        return True
+        return
 
     # 4a. Take as much of the session's pending evidence as fits in one request.
     batch = batches.next_batch(session)
-    if not batch:
-        return True
-    if batches.is_routine_batch(batch):
+    if not batch:  # it was erased just now
+        return
+    if batches.is_routine_batch(batch):  # it leaves the queue with no call
         findings.store_findings(session, batch, batches.BatchRequest(), findings.Answer(findings=[]))
-        return True
+        return
 
-    try:
-        # 4b. Find the providers and accounts that may see this session's evidence.
-        open_routes = routes.available_routes(session)
-        if not open_routes:
-            raise NoProviderNow
-        # 4c. Write the request: the evidence, related memories, and which errors have been met before.
-        learner.learn_from_new_evidence()
-        request = batches.build_request(session, batch, batches.distilled_before(batch))
-        # 4d. Ask each provider in turn, until one answers.
-        answer = _ask_providers(open_routes, session, batch, request, outcome)
-    except NoProviderNow:
-        routes.record_wait_reason(session, "")
-        return False
-    except AccountUnavailable as obstacle:
-        routes.record_wait_reason(session, obstacle.reason)
-        return False
+    # 4b. Find the providers and accounts that may see this session's evidence.
+    open_routes = routes.available_routes(session)
+    if not open_routes:
+        raise NoProviderNow
+
+    # 4c. Write the request. It says which errors have been met before, so the traps must be up to date: in the server
+    # step 3 is a task that may not have run yet, and an import adds evidence between batches.
+    learner.learn_from_new_evidence()
+    request = batches.build_request(session, batch, batches.distilled_before(batch))
+
+    # 4d. Ask each provider in turn, until one answers.
+    answer = _ask_providers(open_routes, session, batch, request, outcome)
 
     # 4e. Check each finding against the evidence that it cites, and store those that hold as memories.
     if answer is not None:
         outcome.memories += findings.store_findings(session, batch, request, answer)
         outcome.batches += 1
     routes.record_wait_reason(session, "")
-    return True
-
-
-def distil_due_batches(timeout: float = jobs.WAIT_FOREVER) -> SynthesisOutcome:
-    """Distil batches until none is due or no provider can run. It is safe to call at any time, from any process."""
-    outcome = SynthesisOutcome()
-    blocked: set[int] = set()  # sessions that have to wait, and must not keep the others waiting
-    while not jobs.stopping.is_set() and not outcome.stopped_because:
-        with jobs.hold_lock("synthesis", timeout) as is_locked:
-            if not is_locked:
-                break
-            blocked_before = len(blocked)
-            backlog.queue_more(blocked)
-            for session in _due_sessions():
-                if session.pk in blocked:
-                    continue
-                if _distil_next_batch(session, outcome):
-                    break
-                blocked.add(session.pk)
-            else:
-                # No session could go. If some were blocked just now, imported history may take their room.
-                if len(blocked) == blocked_before:
-                    outcome.stopped_because = _why_work_is_left(blocked)
-                    break
-    return outcome
 
 
 def make_all_due() -> None:
@@ -190,7 +193,7 @@ def _ask_providers(
 ) -> findings.Answer | None:
     """Return the first answer to a request. Return None if the batch was split for another try, or the ceiling is met.
 
-    If no provider could be used, raise AccountUnavailable where the user must act, and otherwise NoProviderNow.
+    Raises AccountUnavailable or NoProviderNow if no provider could be used.
     """
     question = calls.Question(batches.INSTRUCTIONS, request.text, findings.ANSWER_SCHEMA, request.tokens)
     obstacle = None
