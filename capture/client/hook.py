@@ -166,9 +166,8 @@ def leave_note(data_dir: str, note: Note) -> None:
         _write_privately(os.path.join(spool, OVERFLOW_NOTE), b"", os.O_APPEND)
         return
 
-    parts = [note[key][:NAME_PART_CHARS] for key in ("agent", "session", "subagent", "event")]
-    letters = [letter if letter.isascii() and letter.isalnum() else "-" for letter in "-".join(parts)]
-    path = os.path.join(spool, "".join(letters) + ".json")
+    name = note_name(note["agent"], note["session"], note["subagent"], note["event"])
+    path = os.path.join(spool, f"{name}.json")
     draft = os.path.join(spool, f"{os.getpid()}.tmp")
     try:
         _write_privately(draft, fastjson.dump_strings(note), os.O_TRUNC)
@@ -177,6 +176,12 @@ def leave_note(data_dir: str, note: Note) -> None:
         _write_privately(path, b"", os.O_APPEND)
         raise
     os.replace(draft, path)
+
+
+def note_name(*parts: str) -> str:
+    """Join the parts into a name that is safe for a file: ASCII letters and digits, and hyphens for all else."""
+    joined = "-".join(part[:NAME_PART_CHARS] for part in parts)
+    return "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in joined)
 
 
 def _ask_for_hint(data_dir: str, question: Question, timeout: float) -> str:

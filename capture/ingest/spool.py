@@ -8,7 +8,6 @@ import errno
 import json
 import logging
 import os
-import re
 import time
 from contextlib import suppress
 from datetime import datetime
@@ -17,6 +16,7 @@ from pathlib import Path
 from django.conf import settings
 from django.utils import timezone
 
+from capture.client import hook
 from capture.evidence import intake, locations
 from capture.ingest import transcript_files
 from capture.models import Provider, Session, Transcript
@@ -32,21 +32,14 @@ from memories.text.strings import printable
 
 MAX_NOTE_BYTES = 256 << 10
 MAX_PROCESS_CHARS = 100
-NAME_PART_CHARS = 50  # as in `capture.client.hook`
 ABANDONED_SECONDS = 3600  # after this, no hook is still writing a draft
 REBUILD_MARGIN_SECONDS = 24 * 3600  # a session can end long after its transcript was last written
 LOST_NOTE_SECONDS = 30 * 24 * 3600  # by then, Claude Code has deleted the transcript
 CLOSING_EVENTS = ("SessionEnd", "PreCompact")
-NOTE_ERRORS = (
-    OSError,
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    RecursionError,
-)  # what a damaged note raises
+# What a damaged note raises.
+NOTE_ERRORS = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
-Note = dict[str, str]  # `capture.client.hook.NOTE_FIELDS` has the keys
+Note = dict[str, str]  # `hook.NOTE_FIELDS` has the keys
 
 logger = logging.getLogger(__name__)
 
@@ -255,4 +248,4 @@ def _rebuild_note(path: Path) -> Note | None:
 
 
 def _note_name_prefix(agent: str, session: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "-", f"{agent[:NAME_PART_CHARS]}-{session[:NAME_PART_CHARS]}-")
+    return hook.note_name(agent, session) + "-"
