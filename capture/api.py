@@ -50,16 +50,16 @@ class EventIn(Schema):
     failed: bool = False
 
 
-class Speaker(Here):
+class FromSession(Here):
     agent: Name = Field(min_length=1)
     session: str = Field(min_length=1, max_length=255)
 
 
-class EvidenceIn(Speaker):
+class EvidenceIn(FromSession):
     events: list[EventIn] = Field(max_length=MAX_EVENTS)
 
 
-class ContextIn(Speaker):
+class ContextIn(FromSession):
     prompt: str = Field("", max_length=50_000)
     command: str = Field("", max_length=MAX_TEXT_CHARS, description="A shell command that has run")
     output: str = Field("", max_length=MAX_TEXT_CHARS, description="What it printed")
@@ -74,10 +74,10 @@ class SessionsIn(Schema):
     offset: Offset = 0
 
 
-class LoanIn(Here):
+class CredentialsIn(Here):
     agent: Name = ""
     session: str = Field("", max_length=4096)
-    surroundings: dict[str, str] = Field(max_length=MAX_VARIABLES)
+    surroundings: dict[str, str] = Field(max_length=MAX_VARIABLES)  # the whole environment
 
 
 class CallerIn(Here):
@@ -95,7 +95,7 @@ class Accepted(Schema):
 class Context(Schema):
     text: str
     ids: list[int | str]
-    receipt: str = ""
+    receipt: str = ""  # the hint's entry for the recall log, which the hook appends once the hint has arrived
 
 
 class Timeline(TypedDict):
@@ -107,7 +107,7 @@ class Acknowledged(Schema):
     """The work happens in the background, so there is nothing to report."""
 
 
-class WhereaboutsOut(Schema):
+class CallerFolderOut(Schema):
     cwd: str
     session: str
     is_hooked: bool
@@ -188,22 +188,22 @@ def _raw_event(posted: EventIn) -> factory.RawEvent:
 @jobs.agent_waiting()
 def get_context(request: HttpRequest, body: ContextIn) -> Context:
     """The hint for a shell command or a prompt or, with neither, the note for the start of a session."""
+    is_from_hook = body.signs
     try:
         cwd = request_folder(request, body)
-        checkout = checkout_for(cwd) if body.signs else checkout_to_read(cwd)  # a hook's session is a project's first
+        # A hook's session may be the project's first, so only a hook creates the project.
+        checkout = checkout_for(cwd) if is_from_hook else checkout_to_read(cwd)
     except Excluded:
         return Context(text="", ids=[])
     recipient = Recipient(body.agent, printable(body.session), printable(body.subagent))
-    hint_request = dispatch.HintRequest(
-        checkout, cwd, recipient, body.prompt, body.command, body.output, is_from_hook=body.signs
-    )
+    hint_request = dispatch.HintRequest(checkout, cwd, recipient, body.prompt, body.command, body.output, is_from_hook)
     if hint_request.moment in (dispatch.Moment.SESSION_START, dispatch.Moment.PROMPT):
         jobs.queue_task(tasks.read_transcripts)
     kind, hint = dispatch.choose_hint(hint_request)
     answer = Context(text=hint.text, ids=hint.ids)
     if hint.ids and checkout.pk:
         log_entry = recalls.hint_entry(checkout.project_id, kind, recipient, hint)
-        if body.signs:
+        if is_from_hook:
             answer.receipt = log_entry.model_dump_json()
         else:
             recalls.append_entry(log_entry)
@@ -257,7 +257,7 @@ def ping(request: HttpRequest) -> dict[str, object]:
 
 
 @router.post("/lend", response={202: Acknowledged}, include_in_schema=False)
-def receive_credentials(request: HttpRequest, body: LoanIn) -> Status[dict[str, object]]:
+def receive_credentials(request: HttpRequest, body: CredentialsIn) -> Status[dict[str, object]]:
     """Keep a session's environment in memory, for the credentials in it. Then look at the spool."""
     credentials = keyring.Credentials(body.agent, body.session, printable(body.cwd), body.surroundings)
     keyring.add_credentials(credentials)
@@ -277,7 +277,7 @@ def _share_soon(cwd: str) -> None:
         jobs.queue_task(memory_tasks.write_shared_lines, project.pk)
 
 
-@router.post("/whereabouts", response=WhereaboutsOut, include_in_schema=False)
+@router.post("/whereabouts", response=CallerFolderOut, include_in_schema=False)
 def find_caller(request: HttpRequest, body: CallerIn) -> callers.CallerFolder:
     """Tell the MCP bridge which folder a session's tool calls are about."""
     caller = callers.Caller(

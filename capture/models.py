@@ -24,7 +24,8 @@ class Session(models.Model):
 
     1. Declare it below, give it a default, and run `makemigrations capture`. Backups and the admin take it as it is.
     2. Set it where its value comes from. The comment over each group of fields names the function.
-    3. If it can hold anything that the user wrote or did, add it to `ERASED_VALUES`.
+    3. If it is text or JSON, add it to `ERASED_VALUES`. If it can hold nothing that the user wrote or did, add it
+       instead to `KEPT` in `tests/capture/evidence/test_erased_sessions.py`, which fails while it is in neither.
     4. If it should survive when two projects are joined, add it to `absorb`.
     5. To show it, add it to `memories.schemas.SessionRow` and `capture.sessions.records.session_row`, which gives the
        API. Then use it in `memories.render` (commands and MCP tools) and `capture/templates/capture/session.html`.
@@ -52,6 +53,7 @@ class Session(models.Model):
     folder = models.TextField(blank=True, help_text="The checkout or worktree that it ran in, which may be gone.")
     exited = models.BooleanField(default=False, help_text="The agent said that the session was over.")
     process = models.CharField(max_length=100, blank=True, help_text="The agent's process, for noticing a crash.")
+    # The agent's environment: the variables and options that choose its account, without credentials.
     surroundings = models.JSONField(null=True, blank=True, help_text="What its hook noted of its account.")
 
     # From the state of the agent's transcript reader, by `capture.ingest.transcript_cursors.save_step`.
@@ -75,7 +77,7 @@ class Session(models.Model):
     # By `capture.evidence.erasure_log`.
     erased = models.BooleanField(default=False, help_text="Its evidence is gone, and whatever follows is ignored.")
 
-    hinted = models.JSONField(default=list, blank=True)  # memories that an earlier release gave it; only read now
+    hinted = models.JSONField(default=list, blank=True)  # unused: an earlier release listed its hints here
 
     is_held_back = False  # not stored: an import has left out its pruned evidence, because of a purge
 
@@ -365,6 +367,8 @@ class Trap(models.Model):
     evidence_id = models.BigIntegerField(default=0, help_text="Its latest occasion.")
     met_at = models.DateTimeField(null=True, blank=True)
     command = models.BigIntegerField(default=0, help_text="A digest of the words of the command that last met it.")
+    # The `cure` columns describe the fix: the command, what was changed in it, where it last worked, and in how many
+    # sessions it has.
     cure = models.TextField(blank=True, help_text="The latest command that had the change which works.")
     cure_change = models.TextField(blank=True)
     cure_evidence_id = models.BigIntegerField(null=True, blank=True)

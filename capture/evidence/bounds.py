@@ -76,7 +76,10 @@ def prune_history() -> None:
 
 
 def stop_waiting(rows: QuerySet[Evidence]) -> int:
-    """Keep evidence as history only, and return how much. The index is told, since search marks what is pending."""
+    """Keep evidence as history only, and return how much.
+
+    The index is told, since a search lists waiting evidence beside the memories.
+    """
     with transaction.atomic(savepoint=False):
         _tell_index(rows)
         return rows.update(state=Evidence.State.KEPT)

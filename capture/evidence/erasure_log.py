@@ -44,7 +44,7 @@ class Erasure(BaseModel):
     sessions: set[tuple[str, str]] = set()  # the agent, and its own id for the session
     memories: set[str] = set()  # uids
     is_whole_project: bool = False
-    signs: set[str] = set()  # hashes that identify its project
+    signs: set[str] = set()  # the identity of its project, as `project_hashes` gives it
     at: datetime = Field(default_factory=timezone.now)
 
 

@@ -34,6 +34,7 @@ STEP_EVENTS = 200  # stored in one transaction
 READER_EDITION = 3  # an import reads again what an earlier edition of the readers has read
 MISSING = "missing"  # the signature of a file that is not there
 READ_BEFORE = "read_before"  # in a cursor's state: how far the file had been read before this reading began
+OPEN_CALLS_SCOPE = "reach"  # in a cursor's state: the `PathScope` of the calls that await their output
 EXCLUDED_AT = "excluded_at"  # in a subagent's state: when it touched an excluded folder
 LONG_AGO = datetime.fromtimestamp(0, UTC)
 CURSOR_FIELDS = ["path", "offset", "head", "signature", "state", "unreadable_lines", "unrecognised"]
@@ -195,7 +196,7 @@ def _read_line(transcript: Transcript, reader: TranscriptReader, entry: stream.E
         reader.inline_outputs(entry, Path(transcript.path))
         scope = privacy.PathScope()
         if exclusions.current_exclusions():  # usually there are none
-            open_calls = privacy.PathScope(*state.get("reach", ()))
+            open_calls = privacy.PathScope(*state.get(OPEN_CALLS_SCOPE, ()))
             scope = privacy.event_path_scope(reader.raw(entry), state.get("cwd", ""), open_calls)
         if scope.is_excluded:
             state["private"] = True  # already now, so that the reader keeps nothing of this line for later
@@ -205,9 +206,9 @@ def _read_line(transcript: Transcript, reader: TranscriptReader, entry: stream.E
         _skip_line(transcript, "in a form that Pilot does not know", may_be_prompt=True)
         return []
 
-    state.pop("reach", None)
+    state.pop(OPEN_CALLS_SCOPE, None)
     if scope.folders and state.get("calls"):
-        state["reach"] = scope
+        state[OPEN_CALLS_SCOPE] = scope
     if scope.is_search:
         events = list(map(privacy.without_output, events))
     if scope.is_excluded or _was_excluded(session, events):
@@ -245,7 +246,10 @@ def _latest_time(state: dict[str, Any]) -> datetime:
 
 
 def _was_excluded(session: Session, events: list[Event]) -> bool:
-    """Return whether the session's folder was excluded when these events happened. It may have been let in since."""
+    """Return whether the session's folder was excluded when these events happened.
+
+    A session can be resumed after the exclusion has been lifted, and its transcript still has those turns.
+    """
     if session.imported or not events:  # an import is asked for, and takes it all
         return False
     at = events[0].at
@@ -278,7 +282,10 @@ def take_rewinds(transcript: Transcript) -> Rewinds:
 
 
 def _store_rewind(session: Session, rewind: Rewind) -> None:
-    """Mark stored turns as taken back or returned to, with what subagents did meanwhile."""
+    """Mark stored turns as taken back or returned to, with what subagents did meanwhile.
+
+    Call `_update_rewound_memories` afterwards, outside the transaction.
+    """
     is_own = Q(subagent=False, position__gte=max(rewind.start, FIRST_POSITION))
     if rewind.end is not None:
         is_own &= Q(position__lt=rewind.end)

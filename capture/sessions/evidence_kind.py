@@ -81,7 +81,7 @@ def _passages(row: Evidence) -> Iterable[str]:
 
 
 def split_into_passages(text: str) -> Iterator[str]:
-    """Split a long message, so that one sentence deep in it can be rows. Passages overlap only where a line is cut."""
+    """Split a long message, so that a sentence deep in it can be found. Passages overlap only where a line is cut."""
     start = 0
     while len(text) - start > PASSAGE_CHARS + OVERLAP_CHARS:
         end = _last_break(text, start, LINE_BREAKS)

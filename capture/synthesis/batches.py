@@ -121,9 +121,8 @@ def remember_prompts(session: Session, batch: list[Evidence]) -> None:
 
 
 def estimated_tokens(size: int, calls: int) -> int:
-    """Estimate the cost of `size` bytes of evidence, with no search: related memories are taken to fill half their
-    room.
-    """
+    """Estimate the tokens that `size` bytes of evidence take, when they are sent in this many calls."""
+    # No search is run: the related memories are taken to fill half their room.
     overhead = len(INSTRUCTIONS) + RELATED_MEMORIES * MEMORY_CHARS // 2
     return (size + calls * overhead) // BYTES_PER_TOKEN
 

@@ -37,11 +37,11 @@ class Server:
 
 @pytest.fixture(autouse=True)
 def served(monkeypatch):
-    stand_in = Server()
-    monkeypatch.setattr(server, "call_api", stand_in.call)
-    monkeypatch.setattr(server, "start_in_background", stand_in.start_in_background)
-    monkeypatch.setattr(server, "send_credentials", stand_in.send_credentials)
-    return stand_in
+    fake = Server()
+    monkeypatch.setattr(server, "call_api", fake.call)
+    monkeypatch.setattr(server, "start_in_background", fake.start_in_background)
+    monkeypatch.setattr(server, "send_credentials", fake.send_credentials)
+    return fake
 
 
 @pytest.fixture
