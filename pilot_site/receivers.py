@@ -3,23 +3,19 @@
 from contextlib import suppress
 
 from django.conf import settings
-from django.dispatch import receiver
 
 from capture.client import server
 from capture.hints import saved_hints
-from memories import signals
 from pilot_site.erasure import cleanup
 from pilot_site.server import control
 from pilot_site.storage import data_folder
 
 
-@receiver(signals.command_starting)
 def prepare_for_command(**kwargs: object) -> None:
     data_folder.prepare_data_folder()
     control.replace_stale_server()
 
 
-@receiver(signals.command_changed_history)
 def catch_up_after_command(**kwargs: object) -> None:
     """Finish erasures and renew the hooks' files. A running server is told, and its answer is not awaited."""
     cleanup.finish_erasures()
@@ -29,6 +25,6 @@ def catch_up_after_command(**kwargs: object) -> None:
         connection.close()
 
 
-@receiver(signals.sharing_changed)
 def renew_hook_files(**kwargs: object) -> None:
+    """Save the start hints again, since they say whether the project is shared."""
     saved_hints.save_hook_files()

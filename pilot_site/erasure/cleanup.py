@@ -7,14 +7,12 @@ from typing import Any
 
 from django.conf import settings
 from django.db import connection
-from django.dispatch import receiver
 from huey.contrib.djhuey import db_task
 
 from capture.evidence import erasure_log
 from capture.evidence.erasure_log import Erasure
 from capture.hints import saved_hints
 from capture.traps import learner
-from memories.archives import incoming
 from memories.index import index_file, indexer
 from memories.lib import jobs
 from memories.models import Counter, Project
@@ -70,7 +68,6 @@ def _vacuum(db: sqlite3.Connection, path: Path, always: bool) -> None:
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
 
-@receiver(incoming.erasure_requested)
 def erase_withdrawn_memories(project: Project, uids: set[str], **kwargs: Any) -> None:
     """Erase this machine's copies of memories that a coworker has purged."""
     erasure_log.record_erasure(project, Erasure(memories=uids))

@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.contrib.sessions.backends.db import SessionStore
-from django.dispatch import receiver
 
 from capture.evidence import bounds
 from capture.models import Evidence, Session
@@ -12,7 +11,6 @@ from memories import recalls
 from memories.git import repos
 from memories.index import indexer
 from memories.models import Change, Checkout, Project
-from memories.projects.resolver import before_prune
 from pilot_site.erasure import cleanup
 
 
@@ -30,7 +28,6 @@ def prune_expired_data() -> None:
     cleanup.vacuum_databases()
 
 
-@receiver(before_prune)
 def reassign_sessions(gone: Checkout, successor: Checkout, **signal: Any) -> None:
     """Move a removed worktree's sessions to another checkout of the project.
 
@@ -50,7 +47,6 @@ def reassign_sessions(gone: Checkout, successor: Checkout, **signal: Any) -> Non
     finished.update(checkout=successor)
 
 
-@receiver(before_prune)
 def drop_worktree_concepts(gone: Checkout, **signal: Any) -> None:
     """Delete a removed worktree's concept rows, which are only copies of files that went with it."""
     concepts = Concept.objects.filter(checkout=gone)

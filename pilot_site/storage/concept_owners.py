@@ -9,19 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.dispatch import receiver
 
 from capture.evidence import erasure_log
 from knowledge.bundles import layout, project_moves
 from memories.lib import files, jobs
 from memories.models import Alias, Checkout, Project
-from memories.projects import resolver
 
 FOLDER = "owners"
 
 
-@receiver(resolver.checkout_found)
-def _reclaim_for_new_checkout(checkout: Checkout, **signal: Any) -> None:
+def reclaim_for_new_checkout(checkout: Checkout, **signal: Any) -> None:
     reclaim_concepts(checkout.project)
 
 
