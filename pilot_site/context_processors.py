@@ -3,17 +3,16 @@
 from typing import Any
 
 from django.http import HttpRequest
-from django.utils.functional import SimpleLazyObject
 
 from pilot_site import demo
 from pilot_site.status import health
 
 
 def console(request: HttpRequest) -> dict[str, Any]:
-    """Add what the banner and the demo's tag need. Each is worked out only if the template shows it."""
+    """Add what the banner and the demo's tag need, as functions that run only if the template uses them."""
     if request.resolver_match is None:  # an unknown address, which anyone can ask for
         return {}
-    return {"health": SimpleLazyObject(_current_health), "is_demo": demo.is_demo}
+    return {"current_health": _current_health, "is_demo": demo.is_demo}
 
 
 def _current_health() -> health.Assessment:

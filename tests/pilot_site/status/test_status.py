@@ -5,12 +5,14 @@ import json
 import re
 from contextlib import suppress
 from io import StringIO
+from unittest.mock import Mock
 
 import pytest
 from django.core.management import CommandError, call_command
 
 from capture.models import Provider, Session
 from capture.providers import calls, conditions, spend
+from pilot_site.status import health
 
 STOPPED, PAUSED, FINE = "Distilling has stopped", "Distilling is paused", "Nothing needs you"
 CRASH = "node:internal/modules\nError: Cannot find module 'cli.js'\n    at load\nNode.js v22"
@@ -158,3 +160,11 @@ def test_polling_leaves_a_message_for_the_next_page(pilot):
     browser.post("/status/retry/")
     assert "Trying again" not in words(browser.get("/status/", headers={"X-Pilot-Poll": "1"}))
     assert "Trying again" in words(browser.get("/status/"))
+
+
+@pytest.mark.parametrize("error", [OSError, KeyError])
+def test_a_page_does_not_look_healthy_when_the_check_itself_fails(pilot, monkeypatch, error):
+    browser = pilot.browser()
+    browser.raise_request_exception = False
+    monkeypatch.setattr(health, "assess_health", Mock(side_effect=error))
+    assert browser.get("/").status_code == 500
