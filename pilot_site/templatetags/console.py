@@ -13,6 +13,9 @@ from memories.text import markdown_plain
 from memories.text.timestamps import parse_time
 
 register = template.Library()
+register.filter("agent_title", registry.agent_title)
+register.filter("memory_words", markdown_plain.plain_memory)
+register.filter("concept_words", markdown_plain.plain_concept)
 IN_BACKTICKS = re.compile(r"`([^`\n]{1,200})`")
 
 
@@ -44,16 +47,6 @@ def with_code(text: object) -> SafeString:
 
 
 @register.filter
-def memory_words(text: str) -> str:
-    return markdown_plain.plain_memory(text)
-
-
-@register.filter
-def concept_words(text: str) -> str:
-    return markdown_plain.plain_concept(text)
-
-
-@register.filter
 def moment(value: object) -> datetime | None:
     """Return a datetime or an ISO string as a time in this machine's zone."""
     if isinstance(value, datetime):
@@ -62,11 +55,6 @@ def moment(value: object) -> datetime | None:
     if parsed is None:
         return None
     return parsed.astimezone()
-
-
-@register.filter
-def agent_title(name: str) -> str:
-    return registry.agent_title(name)
 
 
 @register.filter
