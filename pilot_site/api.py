@@ -33,7 +33,7 @@ from pilot_site.erasure.deletion import Erased
 from pilot_site.status import health, overview
 
 THIS_SESSION = "this"
-ERROR_PATH_PREFIX = 2  # steps such as "body" and the parameter's name, which mean nothing to the caller
+SKIPPED_PATH_STEPS = 2  # an error's path starts with "body" and the parameter's name, which mean nothing to the caller
 
 logger = logging.getLogger(__name__)
 
@@ -123,7 +123,7 @@ def refused(request: HttpRequest, error: Refused) -> HttpResponse:
 
 @api.exception_handler(ValidationError)
 def invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
-    detail = describe_errors(error.errors, skip=ERROR_PATH_PREFIX)
+    detail = describe_errors(error.errors, skip=SKIPPED_PATH_STEPS)
     return middleware.json_error(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
 
 

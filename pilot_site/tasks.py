@@ -33,7 +33,7 @@ from pilot_site.storage import backup_files, concept_owners, installation, repai
 
 BACKUP_SECONDS = 24 * 3600
 ACTIVE_MINUTES = 30  # waiting lines are tried each minute while a project is in use, and otherwise this often
-EXPORT_RETRY_SECONDS = (15, 30, 45)
+EXPORT_RETRY_SECONDS = (15, 30, 45)  # when, between two sweeps, waiting lines are tried again
 WORKING_DAY_SECONDS = 8 * 3600
 FROM_THE_START = 0  # a change id before all others
 RESTART_SIGNAL = signal.SIGUSR1  # the server stops, as on SIGTERM, and then starts its successor
@@ -147,8 +147,9 @@ def _is_in_use(project: Project) -> bool:
 
 @db_task()
 def review_projects() -> None:
-    with jobs.hold_lock("review", timeout=0) as is_locked:
-        if is_locked:
+    """Check the known checkouts, record each project's identity, and attach waiting imported history."""
+    with jobs.hold_lock("review", timeout=0) as has_lock:
+        if has_lock:
             resolver.review_checkouts()
             concept_owners.record_all_identities()
             with jobs.hold_lock("reading"):  # a reader would write to the project that a session has left

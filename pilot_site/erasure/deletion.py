@@ -47,7 +47,7 @@ class Erased(TypedDict):
 
 
 def erase_by_id(item_id: str, checkout: Checkout | None) -> Erased | None:
-    """Erase the evidence or session with this id. Return None if it is neither kind of id, as a memory's is not."""
+    """Erase the evidence or session with this id. Return None for any other id, such as a memory's."""
     cleanup.finish_erasures()  # if this is a second try, "there is no such session" must be the whole truth
     if records.SESSION_ID.fullmatch(item_id):
         return erase_session(records.get_session(item_id, checkout))
@@ -129,7 +129,7 @@ def purge_memory(memory: Memory) -> Copies:
     """Erase a memory's text, with the evidence that it cites or that repeats it. Return where copies remain."""
     transcript_cursors.read_new_evidence()
     project = memory.project
-    # Exact copies go too, such as the version that it was restored from.
+    # Exact copies go too, such as the version that it was restored from. `gist` is the title's indexed hash.
     identical = [memory]
     for other in Memory.objects.filter(gist=memory.gist, title=memory.title, purged=False).exclude(pk=memory.pk):
         if other.project_id == memory.project_id and other.body == memory.body:
@@ -185,7 +185,7 @@ def erase_project(project: Project) -> Erased:
 def _erase_history(
     name: str, project: Project, erasure: Erasure, texts: list[str], count: int, related: Collection[int] = ()
 ) -> Erased:
-    """Erase evidence, with the memories that were distilled from nothing else. `count` is the pieces to report."""
+    """Erase evidence, with the memories that were distilled from nothing else, and report `count` pieces erased."""
     citing = erasure_log.memories_citing(project, erasure.digests)
     distilled = erasure_log.erase_dependent_memories(project, erasure)
     copies = _erase(project, erasure, texts, [*related, *_pks(citing)])

@@ -40,10 +40,12 @@ LABELS = {
 
 @dataclass
 class Copies:
+    """The places that still hold erased text. `LABELS` says what each field lists."""
+
     backups: list[str]
     commits: list[str]
     files: list[str]
-    memories: list[int]  # other versions of it, and those that cite the same evidence
+    memories: list[int]
     stashes: list[str] = field(default_factory=list)
     evidence: list[str] = field(default_factory=list)
 

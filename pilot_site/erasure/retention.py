@@ -41,7 +41,8 @@ def reassign_sessions(gone: Checkout, successor: Checkout, **signal: Any) -> Non
     )
     repository = repos.repository_at(successor.root)
     if not repository or repository.is_linked():
-        # An imported session's account follows its checkout's settings, and another worktree's may name a gateway.
+        # A session with no recorded environment, such as an imported one, takes its account from its checkout's
+        # settings, and another worktree's may name a gateway.
         finished = finished.exclude(surroundings__isnull=True)
     finished.filter(folder="").update(folder=gone.path)
     finished.update(checkout=successor)

@@ -98,7 +98,7 @@ class Watchdog(threading.Thread):
                 _stop_server("The lock was deleted, and another server has started")
                 return
             except Exception:  # such as a full disk, which may have room by the next check
-                logger.exception("Could not mend the data folder")
+                logger.exception("Could not repair the data folder")
 
     def has_history(self) -> bool:
         """Return whether the history is still the file that the server opened. Writes to a deleted one are lost."""
@@ -109,6 +109,7 @@ class Watchdog(threading.Thread):
         return bool(info.st_ino == self.history_inode and info.st_size > 0)
 
     def repair_queue(self) -> None:
+        """Replace and refill a queue that is missing or damaged. It is checked only when its file has changed."""
         signature = files.file_signature(settings.QUEUE_FILE)
         if signature and signature == self.queue_signature:
             return

@@ -105,7 +105,7 @@ class Report(TypedDict):
     providers: list[ProviderReport]
     accounts: list[ProviderReport]
     kept_out: list[str]
-    moved_folders: list[str]  # the command to run for each
+    moved_folders: list[str]  # advice to run `join`, for each
     agents: list[AgentReport]
     last_backup: str | None
     needs_attention: list[str]

@@ -54,7 +54,7 @@ class Picker(NamedTuple):
 class Summary(TypedDict):
     """The figures that take a pass over all of a project's memories, and are therefore cached."""
 
-    as_of: tuple[datetime | None, date]  # the project's last export, and the day
+    as_of: tuple[datetime | None, date]  # when the project's shared lines were last written, and today
     change: int  # the id of the latest change that it covers
     count: int
     options: dict[str, list[str]]  # the values that each facet has
@@ -252,6 +252,7 @@ def _start_of(day: date) -> datetime:
 
 def _week_totals(project: Project) -> WeekTotals:
     began = timezone.now() - recalls.WEEK
+    # The rows of one recall share a `receipt`, which is the id of its entry in the recall log.
     given = recalls.given_this_week(project).aggregate(
         given=Count("receipt", distinct=True),
         errors=Count("receipt", distinct=True, filter=Q(kind=Recall.Kind.ERROR)),

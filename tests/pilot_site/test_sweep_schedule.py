@@ -22,9 +22,9 @@ from pilot_site.tasks import (
 
 @pytest.fixture
 def fetch_model(monkeypatch):
-    stand_in = Mock()  # the real one's thread would outlive the test
-    monkeypatch.setattr(tasks, "fetch_model", stand_in)
-    return stand_in
+    mock = Mock()  # the real one's thread would outlive the test
+    monkeypatch.setattr(tasks, "fetch_model", mock)
+    return mock
 
 
 @pytest.fixture
@@ -137,7 +137,7 @@ def test_a_project_in_use_is_exported_again_within_the_minute_while_a_line_waits
     ],
 )
 def test_a_task_takes_each_of_its_steps(monkeypatch, task, step):
-    stand_in = Mock()
-    monkeypatch.setattr(step, stand_in)
+    mock = Mock()
+    monkeypatch.setattr(step, mock)
     task.call_local()
-    stand_in.assert_called()
+    mock.assert_called()

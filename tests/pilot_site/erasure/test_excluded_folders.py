@@ -249,7 +249,7 @@ def test_a_damaged_list_stops_the_hooks(pilot, out):
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, empty])
-def test_the_spare_copy_stands_in_for_a_lost_list(pilot, out, damage):
+def test_the_spare_copy_is_used_when_the_list_is_lost(pilot, out, damage):
     damage(pilot.data / exclusions.LIST_FILE)
     assert is_refused(pilot, out)
     assert exclusions.exclusion_for(pilot.home) is None

@@ -28,10 +28,10 @@ def test_pruning_drops_the_changes_of_deleted_evidence_except_the_newest(pilot):
     ],
 )
 def test_pruning_takes_each_of_its_steps(monkeypatch, step):
-    stand_in = Mock()
-    monkeypatch.setattr(step, stand_in)
+    mock = Mock()
+    monkeypatch.setattr(step, mock)
     retention.prune_expired_data()
-    stand_in.assert_called()
+    mock.assert_called()
 
 
 def test_the_bound_on_the_history_returns_space_and_keeps_excerpts(pilot, shop, monkeypatch):
