@@ -52,7 +52,7 @@ class Kind:
     rows: Callable[[Collection[int], Path | None], Mapping[int, AnyRow]]  # by id, as seen from that root
     refresh: Callable[[Checkout], str] | None = None  # updates the rows before a search, and returns any notice
     open: Callable[[str, Checkout | None, OpenOptions], Opened | None] | None = None  # for an id that `show` was given
-    secondary: bool = False  # it is history: indexed apart, and listed after the rest
+    is_history: bool = False  # it is indexed apart, and listed after memories and concepts
     cited: Callable[[int, Collection[int]], dict[int, str]] | None = None  # evidence's ids, by sources' digests
 
 
@@ -65,4 +65,4 @@ def register_kind(kind: Kind) -> None:
 
 def kind_names(history: bool) -> list[str]:
     """Return the names of the kinds that are history, or of those that are not."""
-    return [kind.name for kind in KINDS.values() if kind.secondary == history]
+    return [kind.name for kind in KINDS.values() if kind.is_history == history]

@@ -36,7 +36,7 @@ def create_sample_project(root: Path) -> None:
         sample = tomllib.load(file)
     (settings.DATA_DIR / MARKER_FILE).touch()
     for name in interface.CLIS:
-        installations.set_allowed(name, False)
+        installations.disallow_agent(name)
     _write_files(root, sample["files"])
     checkout = _make_repository(root)
     for entry in sample["memories"]:

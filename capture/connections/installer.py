@@ -69,7 +69,7 @@ def connect_agents(names: list[str]) -> list[str]:
         if name in names:
             installations.connect_home(agent)
         elif not installations.connected_homes(agent) and checks.config_fault(name):
-            installations.set_allowed(name, False)  # an agent that was left out gets no evidence
+            installations.disallow_agent(name)  # an agent that was left out gets no evidence
     return [*_describe_changes(configs, "is connected already"), *_describe_other_pilots(configs)]
 
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from django.conf import settings
 
+from capture import hook_files
 from capture.client import agent_environment, server
 from capture.registry import AGENTS
-from capture.traps.known_errors import known_errors_path
 from memories.lib import files
 
 LAUNCHER_NAMES = ("hook", "mcp")
@@ -136,7 +136,7 @@ def hook_line(agent: str) -> str:
 
 def shell_hook_line(agent: str) -> str:
     """Return the hook command that follows every shell command. It starts nothing while no error is known."""
-    known_errors = shlex.quote(str(known_errors_path()))
+    known_errors = shlex.quote(str(hook_files.hook_file_path(hook_files.KNOWN_ERRORS)))
     return f"[ -s {known_errors} ] && {hook_line(agent)}"
 
 

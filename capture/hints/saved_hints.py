@@ -8,9 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from capture import hook_files
-from capture.evidence import erasure_log
 from capture.hints import handoff, start_hint
-from capture.ingest import spool
 from capture.traps import known_errors
 from memories.git import repos
 from memories.lib import jobs
@@ -65,17 +63,9 @@ WRITERS: dict[str, Callable[[], None]] = {
 }
 
 
-def repair_files() -> list[str]:
-    """Put back the hook files, the spool folder and the erasure log, and return the names of those that were damaged.
-
-    It costs little when none is.
-    """
+def repair_hook_files() -> list[str]:
+    """Write again each file that is missing or damaged, and return their names. It costs little when none is."""
     repaired = []
-    if spool.make_spool_folder():
-        repaired.append(spool.spool_folder().name)
-    if erasure_log.repair_log():
-        repaired.append(erasure_log.log_path().name)
-
     contents = {name: hook_files.read_hook_file(name) for name in WRITERS}
     for name, content in contents.items():
         if hook_files.is_as_written(name, content):

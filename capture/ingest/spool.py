@@ -181,15 +181,6 @@ def spool_folder() -> Path:
     return Path(settings.DATA_DIR, "spool")
 
 
-def make_spool_folder() -> bool:
-    """Create the spool, and return whether it was missing."""
-    try:
-        spool_folder().mkdir(mode=0o700)
-    except FileExistsError:
-        return False
-    return True
-
-
 def _lost_notes_folder() -> Path:
     return spool_folder() / "lost"
 

@@ -56,12 +56,9 @@ def disconnect_home(agent: Agent) -> None:
     provider.save()
 
 
-def set_allowed(name: str, allowed: bool) -> None:
-    """Connect an agent's current home, or forget all its homes and send it nothing."""
-    if allowed:
-        connect_home(AGENTS[name])
-    else:
-        Provider(name=name, allowed=False).save()
+def disallow_agent(name: str) -> None:
+    """Forget all of an agent's homes, and send it nothing until it is connected again."""
+    Provider(name=name, allowed=False).save()
 
 
 def recorded_homes(agent: Agent, provider: Provider) -> dict[str, NotedEnvironment | None]:

@@ -184,6 +184,6 @@ EVIDENCE_KIND = Kind(
     evidence_documents,
     evidence_rows,
     open=open_history,
-    secondary=True,
+    is_history=True,
     cited=_cited_evidence_ids,
 )

@@ -7,7 +7,6 @@ evidence in which a command failed with the error. Its anchors are the words tha
 import re
 from collections.abc import Iterator
 from datetime import timedelta
-from pathlib import Path
 from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
@@ -137,10 +136,6 @@ def _is_on_one_line(known: MemoryErrorLine, lower_output: str) -> bool:
         if known.required_words.issubset(error_lines.WORD.findall(line)):
             return True
     return False
-
-
-def known_errors_path() -> Path:
-    return hook_files.hook_file_path(hook_files.KNOWN_ERRORS)
 
 
 def save_known_errors() -> None:

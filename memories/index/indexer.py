@@ -98,7 +98,7 @@ def index_all_changes() -> None:
         if jobs.stopping.is_set():
             return
         if project_id in projects:  # or it has just been joined to another
-            updated_part(projects[project_id], history=KINDS[kind].secondary)
+            updated_part(projects[project_id], history=KINDS[kind].is_history)
     updated_everywhere_part()
     db.execute("UPDATE followed SET change = ?", [latest])
 

@@ -100,7 +100,7 @@ class SearchRequest:
     @property
     def kinds(self) -> list[Kind]:
         """The kinds to search, other than the history."""
-        return [kind for kind in KINDS.values() if not kind.secondary and self.category in ("all", kind.category)]
+        return [kind for kind in KINDS.values() if not kind.is_history and self.category in ("all", kind.category)]
 
     @property
     def wants_history(self) -> bool:

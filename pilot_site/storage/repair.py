@@ -7,6 +7,7 @@ from django.conf import settings
 
 from capture.connections import launchers
 from capture.connections.integration import INTEGRATIONS
+from capture.evidence import erasure_log
 from capture.hints import saved_hints
 from capture.providers import installations
 from memories import exclusions
@@ -21,7 +22,9 @@ def repair_all_files() -> None:
     """Put back each folder and derived file that is missing or damaged. The sweep does this every minute."""
     data_folder.make_folders()
     repair_essential_files()
-    for name in saved_hints.repair_files():
+    repaired = [erasure_log.log_path().name] if erasure_log.repair_log() else []
+    repaired += saved_hints.repair_hook_files()
+    for name in repaired:
         logger.warning("%s was damaged, and is written again", name)
 
 

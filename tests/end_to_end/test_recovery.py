@@ -191,13 +191,13 @@ def test_one_disconnected_home_of_two_stays_disconnected(pilot, shop, connect, r
 
 def test_an_agent_that_was_left_out_stays_so_although_it_has_been_probed(pilot, shop, recover):
     pilot.provider("claude")
-    installations.set_allowed("claude", False)
+    installations.disallow_agent("claude")
     recover(meanwhile=lambda: Provider.objects.create(name="claude"))
     assert endpoints_that_distil(pilot, shop) == []
 
 
 def test_an_agent_that_was_left_out_and_then_connected_stays_connected(pilot, shop, connect, recover):
-    installations.set_allowed("claude", False)
+    installations.disallow_agent("claude")
     recover(meanwhile=lambda: connect(ANTHROPIC_BASE_URL="https://gateway.example"))
     assert endpoints_that_distil(pilot, shop) == ["https://gateway.example"]
 

@@ -71,3 +71,29 @@ def test_every_route_has_a_response_schema(document, operations):
             if not names_its_fields(schema, document):
                 untyped.append(route)
     assert untyped == []
+
+
+def test_operations_keep_the_ids_by_which_generated_clients_name_them(pilot):
+    ids = set()
+    for methods in pilot.ok("GET", "/openapi.json")["paths"].values():
+        ids.update(operation["operationId"] for operation in methods.values())
+    assert ids >= {
+        "capture_api_add_evidence",
+        "capture_api_get_context",
+        "capture_api_wake",
+        "knowledge_api_get_concept",
+        "knowledge_api_put_concept",
+        "memories_api_get_memory",
+        "memories_api_get_sharing",
+        "memories_api_restore_memory",
+        "memories_api_save_memory",
+        "memories_api_search",
+        "memories_api_set_memory_sharing",
+        "memories_api_set_sharing",
+        "pilot_site_api_get_status",
+        "pilot_site_history_api_erase_session",
+        "pilot_site_history_api_forget",
+        "pilot_site_history_api_get_session",
+        "pilot_site_history_api_get_timeline",
+        "pilot_site_history_api_list_sessions",
+    }

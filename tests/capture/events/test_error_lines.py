@@ -8,7 +8,7 @@ from capture.client import known_errors
 from capture.events import error_lines
 from capture.models import Trap
 from tests.support.machine import claude_lines
-from tests.support.transcripts import ERROR, Project, failing, passing
+from tests.support.sessions import ERROR, Project, failing, passing
 
 PIECES = ["error", ": ", "/a/b", "\n", "not found", "語", "7", "'", '{"a":"', '"}', " x", "É"]
 

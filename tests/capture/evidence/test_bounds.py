@@ -10,7 +10,7 @@ from capture.models import Evidence
 from capture.synthesis import pipeline
 from memories import exclusions
 from memories.models import Counter
-from tests.support.transcripts import Project
+from tests.support.sessions import Project
 
 PROMPT = "What people said is kept"
 

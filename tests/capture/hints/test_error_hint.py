@@ -5,7 +5,7 @@ import pytest
 from capture.client import known_errors
 from tests.support.findings import distil
 from tests.support.machine import archive_line
-from tests.support.transcripts import ERROR, FAILURE, FIX, Project, failing, passing
+from tests.support.sessions import ERROR, FAILURE, FIX, Project, failing, passing
 
 PUSH_ERRORS = ["git@host: Permission denied (publickey).", "fatal: Could not read from remote repository."]
 LINKER_OUTPUT = "Compiling\nerror: linker `cc` not found (os error 2)"

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.support.machine import ROOT, claude_lines, eventually
-from tests.support.transcripts import GOAL, LIMIT, WORK, ago
+from tests.support.sessions import GOAL, LIMIT, WORK, ago
 
 # Runs a hook as an agent would, says so, and waits to be killed.
 AGENT = """

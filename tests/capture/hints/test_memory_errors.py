@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support import findings
-from tests.support.transcripts import Project, failing
+from tests.support.sessions import Project, failing
 
 UV = "Always use uv, never pip"
 
@@ -50,5 +50,5 @@ def test_a_corrected_rule_keeps_its_errors(pilot, project):
     form = {"type": "bugfix", "title": "Use uv only", "rule": "on"}
     pilot.browser().post("/memories/1000001/correct/", form)
 
-    assert "Use uv only" in project.opening()
+    assert "Use uv only" in project.context()
     assert pilot.json("show", 1000002)["errors"] == ["pip is not installed"]

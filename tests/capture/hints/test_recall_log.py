@@ -4,7 +4,7 @@ import pytest
 
 from memories import recalls
 from memories.models import Recall
-from tests.support.transcripts import Project
+from tests.support.sessions import Project
 
 
 @pytest.fixture

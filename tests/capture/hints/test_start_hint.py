@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import findings
 from tests.support.machine import archive_line, claude_lines
-from tests.support.transcripts import LIMIT, Project, failing, passing
+from tests.support.sessions import LIMIT, Project, failing, passing
 
 UV = "Always use uv, never pip"
 PIP = "Always use pip, never uv"
@@ -24,17 +24,17 @@ def rule(project):
 def test_with_nothing_to_name_the_start_hint_is_one_line(project):
     project.save("Cents")
 
-    [line] = project.opening().splitlines()
+    [line] = project.context().splitlines()
 
     assert line.startswith("Pilot has history")
 
 
 def test_a_rule_that_the_user_stated_is_named_at_the_start(project, rule):
-    assert f'#1000001 "{UV}"' in project.opening()
+    assert f'#1000001 "{UV}"' in project.context()
 
 
 def test_a_subagent_is_not_told_the_rules(project, rule):
-    assert project.opening(subagent="a1") == ""
+    assert project.context(subagent="a1") == ""
 
 
 def test_a_rule_must_cite_the_user(project):

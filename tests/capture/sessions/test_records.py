@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.machine import claude_lines, codex_lines
-from tests.support.transcripts import GOAL, LIMIT, WORK, Project, ago
+from tests.support.sessions import GOAL, LIMIT, WORK, Project, ago
 
 STARTED = {"type": "task_started", "turn_id": "1"}
 

@@ -3,7 +3,7 @@
 import pytest
 
 from capture.models import Evidence
-from tests.support.transcripts import Project
+from tests.support.sessions import Project
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.findings import ERROR, distil
-from tests.support.transcripts import Project
+from tests.support.sessions import Project
 
 
 @pytest.fixture

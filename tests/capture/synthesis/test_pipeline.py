@@ -11,7 +11,7 @@ from capture.providers import spend
 from capture.synthesis import pipeline
 from tests.support import findings
 from tests.support.findings import FINDING
-from tests.support.transcripts import Project
+from tests.support.sessions import Project
 
 
 def test_a_session_waits_until_it_is_quiet(pilot, project, claude):

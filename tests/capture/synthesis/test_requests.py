@@ -1,6 +1,6 @@
 """What the request for a batch shows a provider."""
 
-from tests.support.transcripts import FAILURE, FIX, failing, passing
+from tests.support.sessions import FAILURE, FIX, failing, passing
 
 MAKE_FAILS = failing("make ui", "no rule for ui")
 

@@ -4,7 +4,7 @@ import pytest
 
 from capture.traps import fixes
 from tests.support.machine import claude_lines, codex_lines
-from tests.support.transcripts import ERROR, FAILURE, FIX, Project, failing, passing
+from tests.support.sessions import ERROR, FAILURE, FIX, Project, failing, passing
 
 NO_FIX = "The last time is"
 
@@ -118,7 +118,7 @@ def test_a_way_round_a_safeguard_is_never_a_fix(project, later):
     project.meet(failing("git commit -m a", error), *map(passing, later), times=2)
 
     assert NO_FIX in project.hint(error)
-    assert "worked" not in project.opening()
+    assert "worked" not in project.context()
 
 
 def claude_leaves_the_sandbox(session):

@@ -3,7 +3,7 @@
 import pytest
 
 from capture.traps import learner
-from tests.support.transcripts import ERROR, FAILURE, Project, ago, failing, passing
+from tests.support.sessions import ERROR, FAILURE, Project, ago, failing, passing
 
 
 @pytest.fixture
@@ -20,11 +20,11 @@ def dismissed(pilot, project):
 def test_a_trap_fades_once_its_command_has_been_passing(project):
     project.meet(FAILURE, times=2)
     project.meet(passing("python app.py"), times=learner.FADE_SESSIONS - 1)
-    assert ERROR in project.opening()
+    assert ERROR in project.context()
 
     project.meet(passing("python app.py"))
 
-    assert ERROR not in project.opening()
+    assert ERROR not in project.context()
 
 
 def test_fewer_passes_fade_a_trap_over_a_longer_time(project):
@@ -32,7 +32,7 @@ def test_fewer_passes_fade_a_trap_over_a_longer_time(project):
 
     project.meet(passing("python app.py"), times=2)
 
-    assert ERROR not in project.opening()
+    assert ERROR not in project.context()
 
 
 def test_a_faded_trap_returns_with_its_error(project):
@@ -41,7 +41,7 @@ def test_a_faded_trap_returns_with_its_error(project):
 
     project.meet(FAILURE)
 
-    assert ERROR in project.opening()
+    assert ERROR in project.context()
 
 
 def test_a_trap_goes_with_its_evidence(pilot, project):
@@ -58,7 +58,7 @@ def test_a_dismissed_trap_stays_away_when_its_error_comes_again(pilot, project, 
     project.meet(FAILURE)
 
     assert not project.hint()
-    assert ERROR not in project.opening()
+    assert ERROR not in project.context()
     assert ERROR not in pilot.browser().get("/traps/").text
 
 

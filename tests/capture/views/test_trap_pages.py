@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.transcripts import ERROR, FAILURE, FIX, Project
+from tests.support.sessions import ERROR, FAILURE, FIX, Project
 
 
 @pytest.fixture

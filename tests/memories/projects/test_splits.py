@@ -6,8 +6,8 @@ import pytest
 
 from memories.models import Project
 from tests.support.machine import archive_line
+from tests.support.sessions import FAILURE
 from tests.support.team import pull
-from tests.support.transcripts import FAILURE
 
 TEMPLATE = "https://example.com/template.git"
 

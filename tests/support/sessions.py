@@ -47,7 +47,7 @@ class Project:
         """What a new session is told after a shell command."""
         return self.pilot.context(self.folder, command=command, output=output, **fields)
 
-    def opening(self, **fields):
+    def context(self, **fields):
         return self.pilot.context(self.folder, **fields)
 
     def save(self, title, narrative="", **fields):

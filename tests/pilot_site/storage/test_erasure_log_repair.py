@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from capture.evidence import erasure_log
-from capture.hints import saved_hints
 from capture.models import Evidence
 from memories.models import Project
+from pilot_site.storage import repair
 
 SECRET = "The manatee opens the safe"
 
@@ -29,6 +29,14 @@ def garble(path):
     path.write_bytes(b"\xff" * path.stat().st_size)
 
 
+@pytest.fixture
+def reported(monkeypatch):
+    """The names of the files that are logged as damaged."""
+    names = []
+    monkeypatch.setattr(repair.logger, "warning", lambda message, name: names.append(name))
+    return names
+
+
 def erased_in(project):
     erased = set()
     for entry in erasure_log.project_erasures(project):
@@ -37,7 +45,7 @@ def erased_in(project):
 
 
 @pytest.mark.parametrize("damage", [delete, empty, cut, garble])
-def test_a_damaged_erasure_log_gets_its_entries_back(pilot, shop, damage):
+def test_a_damaged_erasure_log_gets_its_entries_back(pilot, shop, damage, reported):
     pilot.tell(shop, SECRET)
     memory = pilot.save(shop, "The dugong has the key")
     pilot.cli("forget", "s1")
@@ -46,19 +54,23 @@ def test_a_damaged_erasure_log_gets_its_entries_back(pilot, shop, damage):
     before = erased_in(project)
     damage(erasure_log.log_path())
 
-    assert "erased.jsonl" in saved_hints.repair_files()
+    repair.repair_all_files()
 
+    assert "erased.jsonl" in reported
     project.refresh_from_db()
     assert erased_in(project) == before
 
 
-def test_a_repaired_erasure_log_is_left_alone(pilot, shop):
+def test_a_repaired_erasure_log_is_left_alone(pilot, shop, reported):
     pilot.tell(shop, SECRET)
     pilot.cli("forget", "e1")
     empty(erasure_log.log_path())
-    saved_hints.repair_files()
+    repair.repair_all_files()
+    reported.clear()
 
-    assert saved_hints.repair_files() == []
+    repair.repair_all_files()
+
+    assert reported == []
 
 
 def test_a_repaired_log_keeps_the_time_of_a_whole_projects_erasure(pilot, shop):
@@ -93,7 +105,7 @@ def test_an_erased_text_stays_out_of_a_restore_after_the_log_was_emptied(pilot, 
     pilot.cli("backup", backup)
     pilot.cli("forget", "e1")
     empty(erasure_log.log_path())
-    saved_hints.repair_files()
+    repair.repair_all_files()
 
     shutil.copy(erasure_log.log_path(), other.data)  # the history is lost, and the log is all that is left
     other.run("restore", backup)
