@@ -19,7 +19,7 @@ from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.lib.files import decode_text
 from memories.models import Checkout
-from memories.sharing import team_files
+from memories.sharing import outgoing, team_files
 from memories.text import jsonl
 from memories.text.frontmatter import Document
 from memories.text.jsonl import Record
@@ -39,8 +39,7 @@ def recover_copies(checkout: Checkout, dry_run: bool = False) -> RecoveryReport:
     bundle = Bundle(checkout, "project")
     report = RecoveryReport()
     archived = None  # read only once a copy has turned up
-    # The second lock is the one that `memories.sharing` holds while it appends to day files.
-    with operations.concept_files_lock(checkout), jobs.hold_lock(f"export-{checkout.project.uid}"):
+    with operations.concept_files_lock(checkout), jobs.hold_lock(outgoing.sharing_lock_name(checkout.project)):
         for path, document, records in _find_copies(bundle):
             if archived is None:
                 archived = _archived_records(checkout.root)  # a folder that cannot be used stops the whole run

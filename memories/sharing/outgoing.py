@@ -83,7 +83,7 @@ def write_due_lines(project: Project, at_once: bool = False, asking: Path | None
     if not (project.sharing and selection.has_unsettled_lines(project)):
         return result
 
-    with jobs.hold_lock(f"export-{project.uid}"):
+    with jobs.hold_lock(sharing_lock_name(project)):
         # 2. Find out which branches are merged, and list the checkouts that lines could be written in.
         clones = target_checkouts.targets_by_clone(project)
         if not clones:
@@ -124,6 +124,11 @@ def write_due_lines(project: Project, at_once: bool = False, asking: Path | None
         if result.written:
             Project.objects.filter(pk=project.pk).update(exported_at=timezone.now())
     return result
+
+
+def sharing_lock_name(project: Project) -> str:
+    """Return the lock to hold while deciding which of a project's lines to append to day files."""
+    return f"export-{project.uid}"
 
 
 def _relocate_written_lines(run: CloneRun, written: list[AnyLine]) -> None:

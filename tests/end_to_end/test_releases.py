@@ -121,7 +121,7 @@ def test_a_session_is_still_cut_short(opened):
     assert picked(opened.get("/sessions/s5"), expected) == expected
 
 
-def test_a_trap_keeps_its_cure(opened):
+def test_a_trap_keeps_its_fix(opened):
     assert "python3" in opened.hint("cure", command="python app.py", output=NO_PYTHON)
 
 

@@ -1,8 +1,6 @@
 """Status says whether work can proceed, and says the same everywhere."""
 
-import html
 import json
-import re
 from contextlib import suppress
 from io import StringIO
 from unittest.mock import Mock
@@ -13,6 +11,7 @@ from django.core.management import CommandError, call_command
 from capture.models import Provider, Session
 from capture.providers import calls, conditions, spend
 from pilot_site.status import health
+from tests.support.pages import page_words
 
 STOPPED, PAUSED, FINE = "Distilling has stopped", "Distilling is paused", "Nothing needs you"
 CRASH = "node:internal/modules\nError: Cannot find module 'cli.js'\n    at load\nNode.js v22"
@@ -29,10 +28,6 @@ TABLE = [
     ("codex", {"crash": 1}, "unavailable", "broken", STOPPED, "Reinstall or upgrade Codex"),
     ("claude", {"replay": "unknown_model"}, "unavailable", "unavailable", STOPPED, "Check the model"),
 ]
-
-
-def words(response):
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", "", response.content.decode())).split())
 
 
 def provider(pilot, name="claude"):
@@ -63,9 +58,9 @@ def test_each_condition_has_its_headline_and_remedy(pilot, work, name, script, s
     [reported] = [row for row in report["providers"] if row["name"] == name]
     assert (reported["state"], reported["condition"]) == (state, condition)
     assert report["headline"] == headline and bool(report["needs_attention"]) == (headline == STOPPED)
-    for said in (words(browser.get("/status/")), pilot.cli("status")):
+    for said in (page_words(browser.get("/status/")), pilot.cli("status")):
         assert headline in said and remedy in said
-    elsewhere = words(browser.get("/traps/"))
+    elsewhere = page_words(browser.get("/traps/"))
     assert "See Status" not in elsewhere if headline == FINE else headline in elsewhere and remedy in elsewhere
 
 
@@ -83,7 +78,7 @@ def test_doctor_agrees(pilot, work, sample, level, remedy):
 def test_a_cli_is_not_ready_until_a_probe_says_so_and_no_page_waits_for_that(pilot, shop):
     pilot.provider("claude")
     pilot.tell(shop, "Why?")
-    assert "No provider is known to work yet" in words(pilot.browser().get("/status/"))
+    assert "No provider is known to work yet" in page_words(pilot.browser().get("/status/"))
     assert provider(pilot)["condition"] == "unchecked"
     calls.probe_default_accounts()
     assert provider(pilot)["condition"] == "ready" and not pilot.requests()
@@ -158,8 +153,8 @@ def test_having_no_provider_is_no_fault_until_evidence_waits(pilot, work):
 def test_polling_leaves_a_message_for_the_next_page(pilot):
     browser = pilot.browser()
     browser.post("/status/retry/")
-    assert "Trying again" not in words(browser.get("/status/", headers={"X-Pilot-Poll": "1"}))
-    assert "Trying again" in words(browser.get("/status/"))
+    assert "Trying again" not in page_words(browser.get("/status/", headers={"X-Pilot-Poll": "1"}))
+    assert "Trying again" in page_words(browser.get("/status/"))
 
 
 @pytest.mark.parametrize("error", [OSError, KeyError])

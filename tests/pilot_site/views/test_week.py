@@ -1,7 +1,5 @@
 """What the home page says that Pilot did this week."""
 
-import html
-import re
 from datetime import timedelta
 
 from django.utils import timezone
@@ -9,10 +7,7 @@ from django.utils import timezone
 from memories import recalls
 from memories.models import Memory, Project, Recall
 from pilot_site import demo
-
-
-def words(response):
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", "", response.content.decode())).split())
+from tests.support.pages import page_words
 
 
 def test_the_week_counts_only_this_project_and_the_last_seven_days(pilot, shop):
@@ -26,7 +21,7 @@ def test_the_week_counts_only_this_project_and_the_last_seven_days(pilot, shop):
     project = Project.objects.get(name="shop")
     recalls.log_recall(project.pk, Recall.Kind.ERROR, [new, old])
     browser = pilot.browser()
-    home = words(browser.get(f"/?project={project.pk}"))
+    home = page_words(browser.get(f"/?project={project.pk}"))
     for figure in (
         "1 session kept",
         "1 lesson learned",
@@ -35,21 +30,21 @@ def test_the_week_counts_only_this_project_and_the_last_seven_days(pilot, shop):
         "recalled 2 times",
     ):
         assert figure in home
-    given = words(browser.get(f"/recalls/?project={project.pk}&kind=error"))
+    given = page_words(browser.get(f"/recalls/?project={project.pk}&kind=error"))
     assert "Redis is gone" in given and "Found by a search" not in given
 
 
 def test_an_empty_week_says_so(pilot, shop):
     pilot.save(shop, "Redis is gone")
     Memory.objects.update(created_at=timezone.now() - timedelta(days=8))
-    home = words(pilot.browser().get("/"))
+    home = page_words(pilot.browser().get("/"))
     assert "0 lessons learned" in home and "A quiet week" in home
 
 
 def test_the_demo_shows_a_week_a_rule_and_a_trap_as_sample_data(pilot):
     demo.create_sample_project(pilot.folder / "sample")
     browser = pilot.browser()
-    home = words(browser.get("/"))
+    home = page_words(browser.get("/"))
     for part in (
         "Sample data",
         "6 sessions kept",
@@ -59,4 +54,4 @@ def test_the_demo_shows_a_week_a_rule_and_a_trap_as_sample_data(pilot):
         "recalled",
     ):
         assert part in home
-    assert "This is sample data" in words(browser.get("/status/"))
+    assert "This is sample data" in page_words(browser.get("/status/"))

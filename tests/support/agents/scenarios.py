@@ -226,7 +226,7 @@ def forgetting():
 
 
 def traps():
-    """Two Claude Code sessions cure an error, synthesis finds nothing, and others are told of the cure."""
+    """Two Claude Code sessions fix an error, synthesis finds nothing, and others are told of the fix."""
     model.steps += NOTHING
     (SHOP / "lint").write_text('test "$1" = --fix || { echo "error: the imports are not sorted" >&2; exit 1; }')
 
