@@ -24,7 +24,7 @@ PROCESSED_DAYS = 7  # for which a finished session's transcripts stay on record 
 # Counters. Age is measured in minutes for which the server ran, so neither sleep nor a wrong clock adds to it.
 MINUTES_AWAKE = "minutes_awake"
 DROPPED_COUNTER = "dropped_evidence"
-EXPIRED_COUNTER = "lapsed_evidence"
+LAPSED_COUNTER = "lapsed_evidence"
 
 
 def waiting_evidence() -> QuerySet[Evidence]:
@@ -39,7 +39,7 @@ def total_bytes(rows: QuerySet[Evidence]) -> int:
 def enforce_queue_size() -> None:
     """Take the least valuable evidence out of the queue until the rest fits."""
     excess = total_bytes(waiting_evidence()) - QUEUE_BYTES
-    _expire(_least_valuable(_waiting_live(), excess))
+    _lapse(_least_valuable(_waiting_live(), excess))
 
 
 def age_waiting_evidence() -> None:
@@ -51,7 +51,7 @@ def age_waiting_evidence() -> None:
     old_tools = _waiting_live().exclude(kind__in=Evidence.MESSAGES).filter(minute__lt=now - TOOL_MINUTES)
     old_messages = _waiting_live().filter(minute__lt=now - MESSAGE_MINUTES)
     for too_old in (old_tools, old_messages):
-        _expire(list(too_old.values_list("pk", flat=True)))
+        _lapse(list(too_old.values_list("pk", flat=True)))
 
 
 def enforce_history_size() -> None:
@@ -121,11 +121,11 @@ def _least_valuable(among: QuerySet[Evidence], excess: int) -> list[int]:
     return chosen
 
 
-def _expire(pks: list[int]) -> None:
+def _lapse(pks: list[int]) -> None:
     for batch in jobs.batched(pks):
         with transaction.atomic():
             count = stop_waiting(waiting_evidence().filter(pk__in=batch))
-            Counter.add(EXPIRED_COUNTER, count)
+            Counter.add(LAPSED_COUNTER, count)
 
 
 def _tell_index(rows: QuerySet[Evidence]) -> None:

@@ -135,7 +135,7 @@ def build_report() -> Report:
         sessions=Session.objects.filter(ended_at__isnull=False).count(),
         history_bytes=bounds.total_bytes(Evidence.objects.all()),
         history_limit_bytes=bounds.HISTORY_BYTES,
-        lapsed_evidence=Counter.read(bounds.EXPIRED_COUNTER),
+        lapsed_evidence=Counter.read(bounds.LAPSED_COUNTER),
         dropped_evidence=Counter.read(bounds.DROPPED_COUNTER),
         refused_findings=Counter.read(findings.REFUSED_COUNTER),
         transcripts_to_import=backlog.transcripts_remaining(),
