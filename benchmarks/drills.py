@@ -22,10 +22,10 @@ RACING_HOOKS = 20
 DISK_MEGABYTES = 8
 A_WEEK_PASSES = """
 from django.db import transaction
-from capture import bounds
+from capture.evidence import bounds
 with transaction.atomic():
     for _ in range(7 * 24 * 60):
-        bounds.pass_a_minute()
+        bounds.age_waiting_evidence()
 """
 
 

@@ -48,6 +48,7 @@ from memories.lib import caches, jobs
 from pilot_site import cli, middleware
 from pilot_site.mcp import api_client, tools
 from pilot_site.storage import data_folder, task_queue
+from tests.support.sessions import Project
 
 # One for all tests, since a new client sets up the middleware, which takes longer than most requests.
 API_CLIENT = Client(headers={"Host": "127.0.0.1", "Authorization": f"Bearer {middleware.TOKEN}"})
@@ -199,6 +200,19 @@ def queue(pilot):
 @pytest.fixture
 def shop(pilot):
     return pilot.repository()
+
+
+@pytest.fixture
+def folder(pilot):
+    """A project with no repository, which is quicker."""
+    path = pilot.folder / "notes"
+    path.mkdir()
+    return path
+
+
+@pytest.fixture
+def project(pilot):
+    return Project(pilot)
 
 
 @pytest.fixture

@@ -1,23 +1,10 @@
 """What the tests in Chromium share."""
 
-import shutil
-
-import pytest
-from playwright.sync_api import sync_playwright
-
-from tests.conftest import NPM_PREFIX, OUTSIDE, need
+from tests.conftest import NPM_PREFIX, need
 
 AXE = NPM_PREFIX / "node_modules/axe-core/axe.min.js"
 PHONE = {"width": 360, "height": 700}
 THEMES = ("light", "dark")
-
-
-@pytest.fixture
-def browser():
-    chromium = shutil.which("chromium", path=OUTSIDE["PATH"])
-    need(chromium, "Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, env={"PATH": OUTSIDE["PATH"]})
 
 
 def site_of(sign_in_link):

@@ -8,14 +8,9 @@ from capture.client import known_errors
 from capture.events import error_lines
 from capture.models import Trap
 from tests.support.machine import claude_lines
-from tests.support.sessions import ERROR, Project, failing, passing
+from tests.support.sessions import ERROR, failing, passing
 
 PIECES = ["error", ": ", "/a/b", "\n", "not found", "語", "7", "'", '{"a":"', '"}', " x", "É"]
-
-
-@pytest.fixture
-def project(pilot):
-    return Project(pilot)
 
 
 def hook_would_ask(pilot, output):

@@ -10,14 +10,8 @@ from capture.models import Evidence
 from capture.synthesis import pipeline
 from memories import exclusions
 from memories.models import Counter
-from tests.support.sessions import Project
 
 PROMPT = "What people said is kept"
-
-
-@pytest.fixture
-def project(pilot):
-    return Project(pilot)
 
 
 @pytest.fixture

@@ -12,11 +12,6 @@ LINKER_OUTPUT = "Compiling\nerror: linker `cc` not found (os error 2)"
 
 
 @pytest.fixture
-def project(pilot):
-    return Project(pilot)
-
-
-@pytest.fixture
 def told_of_push(project):
     """The session `new` has had the hint for an error of two lines."""
     output = "\n".join(PUSH_ERRORS)

@@ -4,27 +4,11 @@ import pytest
 
 from capture.hints import saved_hints
 from memories.models import Change
+from tests.support.damage import cut, delete, empty, garble
 from tests.support.machine import claude_lines
 from tests.support.sessions import LIMIT
 
 HOOK_FILES = ["openings.json", "handoffs.json", "known-errors"]
-
-
-def delete(path):
-    path.unlink()
-
-
-def empty(path):
-    path.write_bytes(b"")
-
-
-def cut(path):
-    content = path.read_bytes()
-    path.write_bytes(content[: len(content) // 2])
-
-
-def garble(path):
-    path.write_bytes(b"\xff" * path.stat().st_size)
 
 
 @pytest.fixture

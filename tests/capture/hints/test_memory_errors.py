@@ -2,17 +2,10 @@
 
 import json
 
-import pytest
-
 from tests.support import findings
-from tests.support.sessions import Project, failing
+from tests.support.sessions import failing
 
 UV = "Always use uv, never pip"
-
-
-@pytest.fixture
-def project(pilot):
-    return Project(pilot)
 
 
 def test_only_errors_that_occur_in_what_a_finding_cites_are_kept(project):

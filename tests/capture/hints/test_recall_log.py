@@ -8,11 +8,6 @@ from tests.support.sessions import Project
 
 
 @pytest.fixture
-def project(pilot):
-    return Project(pilot)
-
-
-@pytest.fixture
 def cart(pilot, shop):
     """A repository with a memory that cites cart.py."""
     project = Project(pilot, shop)

@@ -4,15 +4,10 @@ import pytest
 
 from tests.support import findings
 from tests.support.machine import archive_line, claude_lines
-from tests.support.sessions import LIMIT, Project, failing, passing
+from tests.support.sessions import LIMIT, failing, passing
 
 UV = "Always use uv, never pip"
 PIP = "Always use pip, never uv"
-
-
-@pytest.fixture
-def project(pilot):
-    return Project(pilot)
 
 
 @pytest.fixture

@@ -2,12 +2,7 @@
 
 import pytest
 
-from tests.support.sessions import ERROR, FAILURE, Project, failing
-
-
-@pytest.fixture
-def project(pilot):
-    return Project(pilot)
+from tests.support.sessions import ERROR, FAILURE, failing
 
 
 @pytest.mark.parametrize("subagent", ["", "a1"])

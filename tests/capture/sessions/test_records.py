@@ -3,14 +3,9 @@
 import pytest
 
 from tests.support.machine import claude_lines, codex_lines
-from tests.support.sessions import GOAL, LIMIT, WORK, Project, ago
+from tests.support.sessions import GOAL, LIMIT, WORK, ago
 
 STARTED = {"type": "task_started", "turn_id": "1"}
-
-
-@pytest.fixture
-def project(pilot):
-    return Project(pilot)
 
 
 @pytest.fixture

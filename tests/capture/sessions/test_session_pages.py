@@ -3,12 +3,6 @@
 import pytest
 
 from capture.models import Evidence
-from tests.support.sessions import Project
-
-
-@pytest.fixture
-def project(pilot):
-    return Project(pilot)
 
 
 @pytest.fixture

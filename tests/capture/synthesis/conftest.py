@@ -3,26 +3,12 @@
 import pytest
 
 from tests.support.findings import ERROR, distil
-from tests.support.sessions import Project
-
-
-@pytest.fixture
-def project(pilot):
-    return Project(pilot)
 
 
 @pytest.fixture
 def claude(pilot):
     """A provider that turns "LESSON word" into a finding."""
     pilot.provider("claude")
-
-
-@pytest.fixture
-def folder(pilot):
-    """A project with no repository, which is quicker."""
-    path = pilot.folder / "notes"
-    path.mkdir()
-    return path
 
 
 @pytest.fixture

@@ -9,11 +9,6 @@ from tests.support.sessions import ERROR, FAILURE, FIX, Project, failing, passin
 NO_FIX = "The last time is"
 
 
-@pytest.fixture
-def project(pilot):
-    return Project(pilot)
-
-
 def test_a_change_that_worked_in_two_sessions_is_the_fix(project):
     project.meet(FAILURE, passing("python3 --version"), FIX, times=2)
 

@@ -3,12 +3,7 @@
 import pytest
 
 from capture.traps import learner
-from tests.support.sessions import ERROR, FAILURE, Project, ago, failing, passing
-
-
-@pytest.fixture
-def project(pilot):
-    return Project(pilot)
+from tests.support.sessions import ERROR, FAILURE, ago, failing, passing
 
 
 @pytest.fixture

@@ -2,12 +2,7 @@
 
 import pytest
 
-from tests.support.sessions import ERROR, FAILURE, FIX, Project
-
-
-@pytest.fixture
-def project(pilot):
-    return Project(pilot)
+from tests.support.sessions import ERROR, FAILURE, FIX
 
 
 @pytest.fixture

@@ -18,14 +18,6 @@ INNOCENT = "The lights are off tonight"
 
 
 @pytest.fixture
-def folder(pilot):
-    """A project with no repository, which is quicker."""
-    path = pilot.folder / "notes"
-    path.mkdir()
-    return path
-
-
-@pytest.fixture
 def elsewhere(pilot):
     path = pilot.folder / "elsewhere"
     path.mkdir()

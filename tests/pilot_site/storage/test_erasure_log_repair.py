@@ -8,25 +8,9 @@ from capture.evidence import erasure_log
 from capture.models import Evidence
 from memories.models import Project
 from pilot_site.storage import repair
+from tests.support.damage import cut, delete, empty, garble
 
 SECRET = "The manatee opens the safe"
-
-
-def delete(path):
-    path.unlink()
-
-
-def empty(path):
-    path.write_bytes(b"")
-
-
-def cut(path):
-    content = path.read_bytes()
-    path.write_bytes(content[: len(content) // 2])
-
-
-def garble(path):
-    path.write_bytes(b"\xff" * path.stat().st_size)
 
 
 @pytest.fixture
