@@ -14,7 +14,7 @@ TRAPS = 1000
 TRAPS_IN_A_POST = 200
 OUTPUT_CHARS = 30_000
 SETTLING_SECONDS = 10
-CURE = "--fresh"
+FIX = "--fresh"
 
 
 def made_up_tools():
@@ -26,10 +26,10 @@ def error_of(tool):
     return f"error: the {tool} manifest is invalid"
 
 
-def failure_and_cure(tool):
+def failure_and_fix(tool):
     return [
         {"id": tool, "kind": "command", "text": f"$ {tool} build\n{error_of(tool)}", "failed": True},
-        {"id": f"{tool} cure", "kind": "command", "text": f"$ {tool} build {CURE}\nok"},
+        {"id": f"{tool} fix", "kind": "command", "text": f"$ {tool} build {FIX}\nok"},
     ]
 
 
@@ -38,7 +38,7 @@ def add_traps(scratch, project, tools):
         for start in range(0, len(tools), TRAPS_IN_A_POST):
             events = []
             for tool in tools[start : start + TRAPS_IN_A_POST]:
-                events += failure_and_cure(tool)
+                events += failure_and_fix(tool)
             body = {"cwd": project, "agent": "other", "session": session, "events": events}
             common.call(scratch, "POST", "/evidence", body)
 
@@ -78,7 +78,7 @@ def report(label, scratch, project, outputs, is_hinted=False):
         done = subprocess.run(line, shell=True, input=given, **options)
         ours.append(time.perf_counter() - start)
         if is_hinted:
-            assert CURE.encode() in done.stdout, done.stdout
+            assert FIX.encode() in done.stdout, done.stdout
         else:
             assert not done.stdout, done.stdout
         time.sleep(common.PAUSE_SECONDS)

@@ -21,7 +21,7 @@ SAMPLE = 30
 class Tally:
     rows: Counter = field(default_factory=Counter)  # by their label, as is the next
     hinted: Counter = field(default_factory=Counter)
-    repeats_cured: int = 0
+    repeats_with_fix: int = 0
     repeats_named: int = 0  # as their session started
     tokens: list[int] = field(default_factory=list)  # for each session
 
@@ -36,9 +36,9 @@ def add_to_the_past(scratch, project, path):
     scratch.run("flush")
 
 
-def was_named(scratch, project, opening, marker):
-    """Whether an occasion that the opening note named has this error."""
-    for named in opening["ids"]:
+def was_named(scratch, project, start_hint, marker):
+    """Whether an occasion that the session-start hint named has this error."""
+    for named in start_hint["ids"]:
         _, found = scratch.http("GET", f"/memories/{named}", cwd=project)
         if marker in found.get("text", ""):
             return True
@@ -46,8 +46,8 @@ def was_named(scratch, project, opening, marker):
 
 
 def replay_session(scratch, project, session, rows, tally):
-    opening = ask(scratch, project, session)
-    told = opening["text"]
+    start_hint = ask(scratch, project, session)
+    told = start_hint["text"]
     for number, row in enumerate(rows):
         shell = {"command": row["command"], "output": row["output"]}
         # Each row is judged in a session of its own. Tokens are counted in one session, which hears each error once.
@@ -58,8 +58,8 @@ def replay_session(scratch, project, session, rows, tally):
         if hint:
             tally.hinted[label] += 1
         if label == "repeat" and "What worked" in hint:
-            tally.repeats_cured += 1
-        if label == "repeat" and was_named(scratch, project, opening, row["marker"]):
+            tally.repeats_with_fix += 1
+        if label == "repeat" and was_named(scratch, project, start_hint, row["marker"]):
             tally.repeats_named += 1
     tally.tokens.append(len(told.encode()) // BYTES_PER_TOKEN)
 
@@ -78,7 +78,7 @@ def report(tally):
     for label, rows in tally.rows.items():
         hinted = tally.hinted[label]
         print(f"{label}: {hinted} of {rows} hinted ({hinted / rows:.1%})")
-    print(f"repeats with a cure: {tally.repeats_cured}; named at the start: {tally.repeats_named}")
+    print(f"repeats with a fix: {tally.repeats_with_fix}; named at the start: {tally.repeats_named}")
     mean = statistics.mean(tally.tokens)
     print(f"hint tokens for each session: mean {mean:.0f}, most {max(tally.tokens)}", flush=True)
 

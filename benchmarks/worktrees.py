@@ -58,7 +58,7 @@ def costs(scratch, count):
     jobs = {
         "a turn": lambda: (transcript_cursors.read_new_evidence(), handoff.save_handoffs()),
         "a search": lambda: engine.search_project(parameters.SearchIn(cwd=str(shop), query="care")),
-        "saving the opening notes": saved_hints.save_hook_files,
+        "saving the session-start hints": saved_hints.save_hook_files,
         "writing shared lines": lambda: outgoing.write_due_lines(checkout.project),
         "reviewing the checkouts": resolver.review_checkouts,
     }
