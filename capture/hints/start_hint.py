@@ -144,7 +144,9 @@ def _rules_and_traps_hint(rules: list[Memory], traps: list[Trap], room: int) -> 
         text = "\n".join(lines)
         if len(text.encode()) <= room:
             break
-    return Hint(text, [*(rule.pk for rule in rules), *(trap.evidence_label for trap in traps)])
+    rule_ids = [rule.pk for rule in rules]
+    trap_ids = [trap.evidence_label for trap in traps]
+    return Hint(text, [*rule_ids, *trap_ids])
 
 
 def _join_lines(*parts: str) -> str:

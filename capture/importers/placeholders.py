@@ -89,7 +89,8 @@ def _join_to_match(waiting: Checkout, match: FolderMatch, matcher: ProjectMatche
     """Join a waiting checkout's project to the matching one, with its paths made relative to that repository."""
     evidence = list(_evidence_with_files(waiting))
     memories = list(Memory.objects.filter(project=waiting.project, purged=False))
-    cited = set().union(*(row.files for row in evidence), *(memory.files for memory in memories))
+    cited = {path for row in evidence for path in row.files}
+    cited |= {path for memory in memories for path in memory.files}
     # The paths start at the session's folder, which may have been a subfolder of the repository.
     absolute = {path: os.path.normpath(waiting.root / path) for path in cited}
     in_repository = relative_paths.map_session_paths(set(absolute.values()), match.candidate, matcher)

@@ -202,9 +202,13 @@ def _has_same_outcome(first: Evidence, second: Evidence) -> bool:
 def _related_memories(session: Session, batch: list[Evidence]) -> list[Memory]:
     """Return the memories that a batch may confirm or correct: its best search results, and the user's latest rules."""
     # A batch has several subjects, so each of its longest messages is searched for separately.
-    messages = sorted((row for row in batch if row.kind in Evidence.MESSAGES), key=lambda row: -row.size)
+    messages = [row for row in batch if row.kind in Evidence.MESSAGES]
+    messages.sort(key=lambda row: -row.size)
     prompts = [row for row in messages if row.kind == Evidence.Kind.PROMPT]
-    subjects = prompts[:QUERIES] + messages[:QUERIES] if messages else batch[:QUERIES]
+    if messages:
+        subjects = prompts[:QUERIES] + messages[:QUERIES]
+    else:
+        subjects = batch[:QUERIES]
     rankings = []
     for text in dict.fromkeys(row.text[:QUERY_CHARS] for row in subjects):
         rankings.append(retrieval.distinct_memories(session.checkout, analyzer.parse_query(text), RELATED_MEMORIES))
