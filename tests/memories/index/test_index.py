@@ -9,6 +9,7 @@ from memories.index.index_file import close_index, connect_to_index
 from memories.models import Project
 from memories.search import scopes
 from memories.search.parameters import Condition
+from tests.support.damage import delete, empty
 
 CHANGE_COUNTER = slice(24, 28)  # in SQLite's header; a connection rereads the file when it changes
 PAGE_BYTES = 4096
@@ -20,14 +21,6 @@ def index_file(pilot, shop):
     pilot.save(shop, "Cents in v2")
     pilot.search(shop, "cents")
     return pilot.data / "index.sqlite3"
-
-
-def delete(path):
-    path.unlink()
-
-
-def empty(path):
-    path.write_bytes(b"")
 
 
 def overwrite(path):

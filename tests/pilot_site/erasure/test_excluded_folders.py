@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from memories import exclusions
 from pilot_site.mcp.api_client import ToolError
+from tests.support.damage import empty
 from tests.support.machine import claude_lines
 
 WORD = "zanzibar"
@@ -25,10 +26,6 @@ def out(pilot, shop):
 
 def is_refused(pilot, folder):
     return pilot.api("GET", "/search", cwd=folder, query="x").status_code == 403
-
-
-def empty(path):
-    path.write_bytes(b"")
 
 
 def transcript(pilot, cwd, *steps):

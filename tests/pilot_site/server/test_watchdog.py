@@ -8,15 +8,12 @@ import pytest
 
 from pilot_site.server import control
 from pilot_site.storage import repair, task_queue
+from tests.support.damage import delete, empty
 from tests.support.machine import claude_lines, eventually
 
 pytestmark = pytest.mark.slow
 
 LARGE = ("history.sqlite3", "backups/")
-
-
-def empty(path):
-    path.write_bytes(b"")
 
 
 def cut(path):
@@ -26,10 +23,6 @@ def cut(path):
 
 def overwrite(path):
     path.write_bytes(b"\xffgarbage" * 3)
-
-
-def delete(path):
-    path.unlink()
 
 
 def small_files(pilot):
