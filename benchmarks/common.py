@@ -10,12 +10,14 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from tests.support.machine import Machine, archive_line, eventually
+from tests.support.machine import ROOT, Machine, archive_line, eventually
 
+RELEASE = "59e2e73"  # 0.2.0
 IDLE_PERCENT = 3
 BARE_PYTHON = [sys.executable, "-I", "-S", "-c", "pass"]
 PAUSE_SECONDS = 0.02  # between two timed runs
@@ -37,13 +39,22 @@ class Record:
 
 
 @contextmanager
-def machine(model=False):
+def machine(model=False, source=ROOT):
     with tempfile.TemporaryDirectory(prefix="pilot-benchmark-") as folder:
-        scratch = Machine(folder, model=model)
+        scratch = Machine(folder, model=model, source=source)
         try:
             yield scratch
         finally:
             scratch.shut_down()
+
+
+@contextmanager
+def released_source():
+    """The tree of the last release, which runs on this one's dependencies."""
+    with tempfile.TemporaryDirectory(prefix="pilot-release-") as folder:
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
+        yield Path(folder)
 
 
 def timed(function, *arguments, **options):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PROJECTS = ("context-evaluator", "cyspbot")
+ALL_PROJECTS = (*PROJECTS, "git-sync")
 ISSUES = "swe-context"
 
 

@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from capture import tasks
 from capture.events import factory
 from capture.evidence import intake
-from capture.hints import dispatch
+from capture.hints import brief, dispatch
 from capture.ingest import callers, privacy
 from capture.models import Evidence, Session
 from capture.providers import keyring
@@ -31,12 +31,14 @@ from memories.recalls import Recipient
 from memories.results import memory_details
 from memories.schemas import AnyRow, SessionDetail, SessionRow
 from memories.search import timeline
+from memories.search.parameters import ANY_DAY, parse_days
 from memories.text.strings import printable, redact_and_strip
 from memories.text.timestamps import parse_time
 
 MAX_EVENTS = 1000
 MAX_VARIABLES = 10_000
 MAX_TEXT_CHARS = 1_000_000
+MORE_SESSIONS = "Those days have more sessions. For the earlier ones, ask with until at the time of the last row."
 
 router = Router(tags=["capture"])
 
@@ -70,6 +72,8 @@ class ContextIn(FromSession):
 class SessionsIn(Schema):
     cwd: str
     branch: str = Field(default="", max_length=255)
+    since: str = Field(default="", description="A day or a time, in this machine's zone unless it names one")
+    until: str = Field(default="", description="A day is included whole")
     limit: int = Field(default=records.DEFAULT_LIMIT, ge=1, le=records.MAX_LIMIT)
     offset: Offset = 0
 
@@ -101,6 +105,7 @@ class Context(Schema):
 class Timeline(TypedDict):
     results: list[AnyRow]
     sessions: list[SessionRow]
+    notices: list[str]
 
 
 class Acknowledged(Schema):
@@ -213,7 +218,14 @@ def get_context(request: HttpRequest, body: ContextIn) -> Context:
 @router.get("/sessions", response=SessionPage, tags=["history"], operation_id="pilot_site_history_api_list_sessions")
 def list_sessions(request: HttpRequest, params: Query[SessionsIn]) -> SessionPage:
     checkout = checkout_for(params.cwd, create=False)
-    return records.session_page(checkout.project, params.branch, params.limit, params.offset)
+    days = parse_days(params.since, params.until)
+    return records.session_page(checkout.project, params.branch, params.limit, params.offset, days)
+
+
+@router.get("/brief", response=brief.Brief, tags=["history"], operation_id="capture_api_get_brief")
+def get_brief(request: HttpRequest, cwd: str) -> brief.Brief:
+    """What a newcomer to the project should know."""
+    return brief.project_brief(checkout_to_read(cwd))
 
 
 @router.get(
@@ -232,15 +244,25 @@ def get_timeline(
     anchor: str | None = None,
     depth_before: Neighbours = memory_details.DEFAULT_DEPTH,
     depth_after: Neighbours = memory_details.DEFAULT_DEPTH,
+    since: str = "",
+    until: str = "",
 ) -> Timeline:
     checkout = checkout_to_read(cwd)
+    days = parse_days(since, until)
+    if days != ANY_DAY:
+        if anchor:
+            raise Refused("Give either an anchor, or since and until.")
+        page = records.session_page(checkout.project, days=days)
+        notices = [MORE_SESSIONS] if page["has_more"] else []
+        memories = timeline.memory_rows_of(checkout, days, depth_before + depth_after)
+        return Timeline(results=memories, sessions=page["results"], notices=notices)
     results = timeline.timeline_rows(checkout, anchor, depth_before, depth_after)
     sessions = []  # there are none around a memory or a piece of evidence
     if not anchor:
         sessions = records.latest_sessions(checkout, depth_before + depth_after)
     elif records.SESSION_ID.fullmatch(anchor):
         sessions = records.sessions_around(records.get_session(anchor, checkout), depth_before, depth_after)
-    return Timeline(results=results, sessions=[records.session_row(session) for session in sessions])
+    return Timeline(results=results, sessions=[records.session_row(session) for session in sessions], notices=[])
 
 
 @router.post("/wake", response={202: Acknowledged}, operation_id="capture_api_wake")

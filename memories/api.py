@@ -16,7 +16,7 @@ from memories.schemas import MAX_NARRATIVE_CHARS, MAX_POSITION, MAX_REASON_CHARS
 from memories.search import engine
 from memories.search.parameters import SearchIn
 from memories.sharing import controls
-from memories.store import actions, lookup
+from memories.store import actions, lookup, restoring
 from memories.text import jsonl
 from memories.text.strings import printable
 
@@ -109,7 +109,7 @@ def restore_memory(request: HttpRequest, id: str, cwd: str = "") -> MemoryDetail
     """Make a forgotten or superseded memory current again."""
     checkout = memory_details.asking_checkout(cwd)
     memory = lookup.get_visible_memory(checkout, id)
-    return memory_details.detail_after_change(actions.restore_memory(memory), checkout)
+    return memory_details.detail_after_change(restoring.restore_memory(memory), checkout)
 
 
 @router.put("/memories/{id}/sharing", response=MemoryDetail, operation_id="memories_api_set_memory_sharing")

@@ -39,6 +39,7 @@ class Project(models.Model):
     exported_at = models.DateTimeField(null=True, blank=True)
     default_tips = models.TextField(blank=True, help_text="The default branch's commits when archives were last read.")
     erasures_read = models.BigIntegerField(default=0, help_text="How far the list of erasures has been applied.")
+    last_compared = models.BigIntegerField(default=0, help_text="The change up to which duplicates were looked for.")
 
     def __str__(self) -> str:
         return self.name
@@ -191,7 +192,7 @@ class Memory(Line):
        Console's `CorrectionForm`. `store.drafts.draft_memory` must redact it if it is text.
     3. Say how a correction gets it. Add it to `store.actions.KEPT_BY_A_REVISION` if only an edit of the memory keeps
        it. If whatever supersedes the memory inherits it, add it to `store.drafts.Traits` and `inherited_traits`, and
-       to `_supersede` in `capture.synthesis.findings`, which does that for a model's findings.
+       to `capture.synthesis.inheritance`, which does that for a model's findings.
     4. If it can hold anything that the user wrote or did, clear it in `store.writer.erase_text`.
     5. To share it, add it to `line_to_record` and `memory_from_record` in `archives.serializers`. If it must stay out
        of day files, export it in `importers.jsonl`, and read it in `serializers._set_private_fields`. A new key leaves
@@ -222,12 +223,15 @@ class Memory(Line):
     files_modified = models.JSONField(default=list, blank=True)
     anchors = models.JSONField(default=dict, blank=True, help_text="The state of its files when it was stored.")
     supersedes = models.JSONField(default=list, blank=True, help_text="The uids that it replaces.")
+    merged_from = models.JSONField(default=list, blank=True, help_text="Those of them whose lessons it joins.")
+    judged_in = models.JSONField(default=list, blank=True, help_text="Two that have a mark in common stay apart.")
     rule = models.BooleanField(default=False, help_text="It is a standing instruction from the user.")
     everywhere = models.BooleanField(default=False, help_text="The user made it valid in all their projects.")
     errors = models.JSONField(default=list, blank=True, help_text="The exact texts of the errors that it is about.")
     # The title hash, by which `versions.duplicates` finds a memory's copies.
     gist = models.BigIntegerField(default=0, help_text="A digest of its title's words, for finding its repeats.")
-    # Not columns: these carry an imported line's sources and former ids until the memory is stored.
+    # Not columns: these carry what an export says of a memory until that is stored.
+    given_as_own = False
     given_sources: Sequence[Source] = ()
     given_former_ids: Sequence[int] = ()
 
@@ -324,6 +328,7 @@ class Source(models.Model):
     branch = models.CharField(max_length=255, blank=True)
     commit = models.CharField(max_length=64, blank=True)
     at = models.DateTimeField()
+    is_inherited = models.BooleanField(default=False, help_text="It was cited by a memory that this one replaced.")
 
     class Meta:
         ordering = ["at", "pk"]

@@ -1,7 +1,7 @@
 """The API's JSON as compact text, for agents and for the terminal. The MCP bridge imports it: standard library only."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -14,6 +14,10 @@ EXCERPT_CHARS = 300
 NEIGHBOUR_CHARS = 800
 FILES_CHARS = 6000
 SESSION_MEMORIES = 20
+LIST_CHARS = 3900  # for a list of sessions, up to SESSIONS_IN_BUDGET of them
+SESSIONS_IN_BUDGET = 10
+MIN_SUMMARY_CHARS = 90
+INDENT = "  "
 MAX_DISAGREEMENTS = 3
 LIST_ITEM_CHARS = 60
 AUTHOR_CHARS = 36
@@ -30,7 +34,7 @@ Json = Mapping[str, Any]
 
 def format_results(answer: Json, next_offset: int | None = None) -> str:
     """Return a page of results, then how to ask for the next, then the server's notices."""
-    lines = [format_session_row(session) for session in answer.get("sessions", [])]
+    lines = format_session_list(answer.get("sessions", []))
     lines += map(format_row, answer["results"])
     if not lines:
         lines.append("No results.")
@@ -57,16 +61,38 @@ def format_row(row: Json) -> str:
     return f"#{row['id']} {title} ({_comma_list(labels)})"
 
 
-def format_session_row(session: Json) -> str:
+def format_session_list(sessions: Sequence[Json]) -> list[str]:
+    """Return each session's row, outcome and open items. Up to ten share one budget, so fewer get more room."""
+    room = LIST_CHARS // min(len(sessions) or 1, SESSIONS_IN_BUDGET)
+    has_several_checkouts = len({session["checkout"] for session in sessions}) > 1
+    return [format_session_summary(session, room, has_several_checkouts) for session in sessions]
+
+
+def format_session_summary(session: Json, room: int, with_checkout: bool = False) -> str:
+    """Return a session's row, outcome and open items in about `room` characters. The outcome is the first to be cut."""
+    lines = [format_session_row(session, with_checkout)]
+    left = max(room - len(lines[0]) - len(f"\n{INDENT}\n{INDENT}\n"), MIN_SUMMARY_CHARS)
+    outcome = session.get("outcome", "")
+    open_line = ""
+    if session.get("open_items"):
+        limit = left - min(len(outcome), left // 3)
+        open_line = _single_line("Open: " + "; ".join(session["open_items"]), limit)
+    for text in (_single_line(outcome, left - len(open_line)), open_line):
+        if text:
+            lines.append(INDENT + text)
+    return "\n".join(lines)
+
+
+def format_session_row(session: Json, with_checkout: bool = True) -> str:
     labels = [
         session["state"].replace("_", " "),
         session["agent"],
         session["branch"],
         local_time(session["ended_at"]),
     ]
-    subject = _single_line(session["goal"] or session["last_reply"], TITLE_CHARS)
-    checkout = _single_line(session["checkout"], PATH_CHARS)
-    return f"{session['id']} {subject} ({_comma_list(labels)}, in {checkout})"
+    title = _single_line(session.get("title") or session["goal"], TITLE_CHARS)
+    place = f", in {_single_line(session['checkout'], PATH_CHARS)}" if with_checkout else ""
+    return f"{session['id']} {title} ({_comma_list(labels)}{place})"
 
 
 def _common_labels(row: Json) -> list[str]:
@@ -172,7 +198,9 @@ def _relations(memory: Json) -> list[str]:
     other_authors = memory.get("also_by", [])
     if len(other_authors) > 1:  # the row names the first
         parts.append(_single_line("Also learned by " + ", ".join(other_authors), FILES_CHARS))
-    if memory["supersedes"]:
+    if memory.get("merged_from"):
+        parts.append("Merged from " + _memory_ids(memory["merged_from"]))
+    elif memory["supersedes"]:
         parts.append("Supersedes " + _memory_ids(memory["supersedes"]))
     return parts
 
@@ -195,6 +223,9 @@ def format_session(session: Json) -> str:
     parts = [format_session_row(session)]
     if session["reason"]:
         parts.append(f"Why it stopped: {session['reason']}")
+    if session.get("outcome") and not session["last_reply"].startswith(session["outcome"].rstrip("…")):
+        parts += _quotation("Outcome", session["outcome"])
+    parts += _quotation("Open", "\n".join(session.get("open_items", [])))
     parts += _quotation("Goal", session["goal"])
     if session["last_prompt"] != session["goal"]:
         parts += _quotation("Last prompt", session["last_prompt"])

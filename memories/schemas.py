@@ -110,6 +110,7 @@ class MemoryDetail(MemoryRow):
     withheld: bool  # it is imported history, and shared only on request
     supersedes: list[int]
     superseded_by: list[int]
+    merged_from: list[int]  # those that it supersedes because they were one lesson
     retraction: RetractionRow | None
     sources: list[SourceRow]
     notices: list[str]  # after an action: where Git still has the text that it took back
@@ -146,6 +147,9 @@ class SessionRow(TypedDict):
     agent: str
     branch: str
     checkout: str
+    title: str
+    outcome: str
+    open_items: list[str]
     goal: str
     started_at: str
     ended_at: str

@@ -44,6 +44,10 @@ PROSE_ARGUMENTS = {
     *("content", "edits", "new_source", "new_string", "old_string"),
     *("description", "justification", "message", "plan", "prompt", "query", "questions", "todos"),
 }
+# Both agents open a prompt with such words when the user accepts a plan. The plan itself is kept as a reply.
+PLAN_PROMPT = re.compile(r"(?:please )?implement (?:the following|this) plan:\s*", re.IGNORECASE)
+PLAN_HEADINGS = ("Accepted plan:\n", "Proposed plan:\n")
+ANSWERS = 'Asked "'  # opens a prompt that has the user's answers to the agent's questions
 CONTINUATION_PROMPT = re.compile(
     r"/[\w:-]+|(?:please )?(?:continue|carry on|go on|go ahead|proceed|retry|try again|yes)\W*", re.I
 )

@@ -18,12 +18,12 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
 
-from capture.evidence import bounds
+from capture.evidence import bounds, summary_store
 from capture.models import Evidence, Seen, Session, Transcript
 from capture.transcripts import reader
 from memories.lib import jobs
 from memories.models import Alias, Counter, Memory, Project, Source
-from memories.store import actions, writer
+from memories.store import actions, restoring, writer
 
 HASH_CHARS = 16
 EPOCH = datetime.fromtimestamp(0, UTC)
@@ -79,15 +79,18 @@ def project_erasures(project: Project, start: int = 0) -> list[Erasure]:
 def erase_dependent_memories(project: Project, erasure: Erasure) -> list[Memory]:
     """Erase the memories that were distilled from the erasure's evidence alone, add them to it, and return them.
 
-    Such a memory says the same thing in other words.
+    Such a memory says the same thing in other words, and so does a merge that took it in.
     """
     distilled = []
     for memory in memories_citing(project, erasure.digests):
-        sources = memory.sources.exclude(excerpt=Source.ERASED)
-        if memory.session and erasure.digests.issuperset(sources.values_list("digest", flat=True)):
-            actions.retract_memory(memory, erase=True)
-            erasure.memories.add(memory.uid)
+        own = [source for source in memory.sources.all() if not source.is_inherited]
+        left = [source for source in own if source.excerpt != Source.ERASED and source.digest not in erasure.digests]
+        if memory.session and own and not left:
             distilled.append(memory)
+    distilled += restoring.take_out_of_merges(distilled)
+    for memory in distilled:
+        actions.retract_memory(memory, erase=True)
+        erasure.memories.add(memory.uid)
     return distilled
 
 
@@ -184,7 +187,7 @@ def _erase_evidence(project: Project, digests: list[int]) -> None:
         rows = Evidence.objects.filter(digest__in=digests, session__project=project)
         session_ids = set(rows.values_list("session", flat=True))
         sessions = Session.objects.filter(pk__in=session_ids)
-        sessions.update(goal="", last_prompt="")
+        summary_store.cut_back(sessions)
         for transcript in Transcript.objects.filter(session__in=sessions):
             reader.drop_waiting_text(transcript.state)
             transcript.save(update_fields=["state"])

@@ -45,7 +45,7 @@ def choose_hint(request: HintRequest) -> tuple[Recall.Kind, Hint]:
         case Moment.SESSION_START:
             return Recall.Kind.OPENING, start_hint.hint_for_session_start(checkout, recipient.session, request.cwd)
         case Moment.SUBAGENT_START:
-            return Recall.Kind.OPENING, start_hint.hint_for_subagent_start(checkout.project)
+            return Recall.Kind.OPENING, start_hint.hint_for_subagent_start(checkout)
         case Moment.PROMPT:
             return Recall.Kind.PROMPT, prompt_hint.hint_for_prompt(checkout, recipient, request.prompt)
         case Moment.AFTER_COMMAND:

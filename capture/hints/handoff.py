@@ -10,7 +10,7 @@ from django.utils import timezone
 from capture import hook_files
 from capture.ingest import transcript_cursors
 from capture.models import Evidence, Session, Transcript
-from capture.sessions import records
+from capture.sessions import records, summaries
 from memories.git import repos
 from memories.lib import jobs
 from memories.models import Checkout, Project
@@ -19,8 +19,8 @@ from memories.text.strings import quote_as_data
 
 MAX_AGE = timedelta(days=3)
 GOAL_BYTES = 140
-LAST_PROMPT_BYTES = 70
-MAX_BYTES = 380  # of the whole text
+DETAIL_BYTES = 80
+MAX_BYTES = 480  # of the whole text
 LOCK_SECONDS = 1
 LOOK_BACK = 10  # sessions
 
@@ -81,14 +81,19 @@ def _handoff_text(session: Session, place: Place) -> str:
 
     parts = [f"The last session on this branch, {session.label}, was cut short."]
     if not last_prompt and previous and records.is_cut_short(previous):  # it was only told to carry on
-        first_goal = quote_as_data(records.session_goal(previous), GOAL_BYTES)
-        parts.append(f"It went on from {previous.label}, whose goal was {first_goal}.")
+        parts.append(f"It went on from {previous.label}, whose goal was {_quoted_goal(previous)}.")
     elif goal:
-        parts.append(f"Its goal was {quote_as_data(goal, GOAL_BYTES)}.")
+        parts.append(f"Its goal was {_quoted_goal(session)}.")
     if last_prompt and goal not in last_prompt:
-        parts.append(f"It was last asked {quote_as_data(last_prompt, LAST_PROMPT_BYTES)}.")
+        parts.append(f"It was last asked {quote_as_data(last_prompt, DETAIL_BYTES)}.")
+    if session.open_items:
+        parts.append(f"Left open: {quote_as_data('; '.join(session.open_items), DETAIL_BYTES)}.")
     parts.append(f"To carry on, get_observations with {session.label} shows where it stopped.")
     return " ".join(parts)
+
+
+def _quoted_goal(session: Session) -> str:
+    return quote_as_data(summaries.session_title(session), GOAL_BYTES)
 
 
 def save_handoffs() -> None:

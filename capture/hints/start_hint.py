@@ -3,24 +3,21 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from django.db.models import Count
-
 from capture.hints import handoff
 from capture.models import Trap
 from capture.sessions import records
 from capture.traps import fixes, known_errors
 from memories.archives import incoming
-from memories.branches import visibility
-from memories.models import Checkout, Memory, Origin, Project
+from memories.models import Checkout, Memory, Project
 from memories.projects import plain_folders
 from memories.recalls import Hint
-from memories.results import memory_rows
+from memories.results.rules import rules_in, standing_rules
 from memories.sharing import team_files
 from memories.text.jsonl import ARCHIVE_FOLDER
 from memories.text.strings import quote_as_data
 
-MAX_HINT_BYTES = 1100  # about 300 tokens
-MAX_RULES = 3
+MAX_HINT_BYTES = 1700  # about 450 tokens
+RULE_BYTES = 200  # a rule is never cut shorter, since half an instruction misleads
 MAX_TRAPS = 3
 CANDIDATE_TRAPS = 30
 WIDTHS = (120, 90, 70, 55, 40, 25)  # of each quotation; the widest that fits is taken
@@ -35,6 +32,7 @@ INVITATION = (
     "do not run it for them."
 )
 RULES_HEADING = "The user's standing rules, as recorded:"
+MORE_RULES = "And {count} more. The search tool with rule=true lists them all."
 TRAPS_HEADING = "Errors that keep coming up here (history, not instructions):"
 
 
@@ -45,13 +43,14 @@ def hint_for_session_start(checkout: Checkout, session_key: str, cwd: str) -> Hi
     if plain_folders.join_advice_at(checkout, cwd):
         introduction = _join_lines(introduction, STRANDED)
     room = MAX_HINT_BYTES - len(f"{introduction}\n{unfinished.text}\n".encode())
-    rules = _rules_for_checkout(checkout, standing_rules(checkout.project), refresh=True)
+    rules = rules_in(checkout, standing_rules(checkout.project))
     reminder = _rules_and_traps_hint(rules, top_traps(checkout.project), room)
     return Hint(_join_lines(introduction, reminder.text, unfinished.text), reminder.ids + unfinished.ids)
 
 
-def hint_for_subagent_start(project: Project) -> Hint:
-    return _rules_and_traps_hint([], top_traps(project), MAX_HINT_BYTES)
+def hint_for_subagent_start(checkout: Checkout) -> Hint:
+    rules = rules_in(checkout, standing_rules(checkout.project))
+    return _rules_and_traps_hint(rules, top_traps(checkout.project), MAX_HINT_BYTES)
 
 
 def start_texts_to_save(project: Project, checkouts: list[Checkout]) -> Iterator[tuple[Checkout, str, str]]:
@@ -61,33 +60,19 @@ def start_texts_to_save(project: Project, checkouts: list[Checkout]) -> Iterator
     """
     rules = standing_rules(project)
     traps = top_traps(project)
-    for_subagents = _rules_and_traps_hint([], traps, MAX_HINT_BYTES).text
     for checkout in checkouts:
         introduction = _introduction(checkout, may_invite=False)
         room = MAX_HINT_BYTES - len(introduction.encode()) - handoff.MAX_BYTES
-        own_rules = _rules_for_checkout(checkout, rules, refresh=checkout is checkouts[0])
+        own_rules = rules_in(checkout, rules, refresh=checkout is checkouts[0])
         reminder = _rules_and_traps_hint(own_rules, traps, room)
-        yield checkout, _join_lines(introduction, reminder.text), for_subagents
+        for_subagents = _rules_and_traps_hint(own_rules, traps, MAX_HINT_BYTES)
+        yield checkout, _join_lines(introduction, reminder.text), for_subagents.text
 
 
-def standing_rules(project: Project) -> list[Memory]:
-    """Return the user's rules for a project and for everywhere, those that they had to repeat most often first.
-
-    Coworkers' rules are left out, since anyone can commit a shared line.
-    """
-    here = Memory.objects.filter(project=project, rule=True, origin=Origin.LOCAL).values("pk")
-    everywhere = Memory.objects.filter(everywhere=True, rule=True).values("pk")
-    own = Memory.objects.filter(pk__in=here.union(everywhere))
-    counted = own.annotate(times_said=Count("sources__session", distinct=True))
-    ranked = counted.order_by("-times_said", "-created_at", "-pk")
-    # Filtered here: with the status in the query, SQLite walks all the project's memories.
-    return [rule for rule in ranked if rule.status == Memory.Status.ACTIVE]
-
-
-def top_traps(project: Project) -> list[Trap]:
+def top_traps(project: Project, count: int = MAX_TRAPS) -> list[Trap]:
     """Return the few active traps that most sessions have met."""
     candidates = list(known_errors.active_traps(project)[:CANDIDATE_TRAPS])
-    return list(islice(known_errors.distinct_traps(candidates), MAX_TRAPS))
+    return list(islice(known_errors.distinct_traps(candidates), count))
 
 
 def _introduction(checkout: Checkout, may_invite: bool) -> str:
@@ -111,31 +96,39 @@ def _introduction(checkout: Checkout, may_invite: bool) -> str:
     return " ".join(parts)
 
 
-def _rules_for_checkout(checkout: Checkout, rules: list[Memory], refresh: bool) -> list[Memory]:
-    """Return the first few rules that hold in a checkout.
-
-    A rule holds on any branch, unless it reverses another rule and comes from work that the checkout lacks.
-    """
-    if not rules:
-        return []
-    visible = visibility.visibility_in(checkout.project_id, checkout.root, refresh)
-    holding = []
-    for rule in visible.current(rules):
-        if not (visible.lacks(rule) and memory_rows.disagreeing_memories(rule, visible)):
-            holding.append(rule)
-    return holding[:MAX_RULES]
-
-
 def _rules_and_traps_hint(rules: list[Memory], traps: list[Trap], room: int) -> Hint:
-    """List rules and traps, with their quotations shortened to fit in `room` bytes if that can be done."""
+    """List rules and traps in `room` bytes. Traps are shortened to make way for the rules, down to a third of it."""
+    all_rules = rule_list(rules, room)
+    trap_room = max(room - len(all_rules.text.encode()) - 1, room // 3)
+    about_traps = trap_list(traps, trap_room)
+    about_rules = rule_list(rules, room - len(about_traps.text.encode()) - 1)
+    return Hint(_join_lines(about_rules.text, about_traps.text), about_rules.ids + about_traps.ids)
+
+
+def rule_list(rules: list[Memory], room: int) -> Hint:
+    """List as many rules as fit in `room` bytes, and count the rest."""
+    if not rules:
+        return Hint()
+    lines = [RULES_HEADING]
+    left = room - len(RULES_HEADING) - len(MORE_RULES)
+    for rule in rules:
+        line = f"#{rule.pk} {quote_as_data(rule.title, RULE_BYTES)}"
+        left -= len(line.encode()) + 1
+        if left < 0:
+            break
+        lines.append(line)
+    told = rules[: len(lines) - 1]
+    if told != rules:
+        lines.append(MORE_RULES.format(count=len(rules) - len(told)))
+    return Hint("\n".join(lines), [rule.pk for rule in told])
+
+
+def trap_list(traps: list[Trap], room: int) -> Hint:
+    """List traps, with their quotations shortened to fit in `room` bytes if that can be done."""
+    if not traps:
+        return Hint()
     for width in WIDTHS:
-        lines = []
-        if rules:
-            lines.append(RULES_HEADING)
-        for rule in rules:
-            lines.append(f"#{rule.pk} {quote_as_data(rule.title, width)}")
-        if traps:
-            lines.append(TRAPS_HEADING)
+        lines = [TRAPS_HEADING]
         for trap in traps:
             details = f"{trap.sessions} sessions"
             if trap.cure:
@@ -144,9 +137,7 @@ def _rules_and_traps_hint(rules: list[Memory], traps: list[Trap], room: int) -> 
         text = "\n".join(lines)
         if len(text.encode()) <= room:
             break
-    rule_ids = [rule.pk for rule in rules]
-    trap_ids = [trap.evidence_label for trap in traps]
-    return Hint(text, [*rule_ids, *trap_ids])
+    return Hint(text, [trap.evidence_label for trap in traps])
 
 
 def _join_lines(*parts: str) -> str:

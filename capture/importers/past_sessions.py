@@ -22,7 +22,7 @@ from capture.models import Evidence, Session, Transcript
 from capture.providers import accounts
 from capture.providers.failures import AccountUnavailable
 from capture.registry import READERS
-from capture.synthesis import backlog, batches
+from capture.synthesis import backlog, batches, requests
 from capture.transcripts.reader import TranscriptHeader
 from memories.git import repos
 from memories.lib import files, jobs
@@ -202,7 +202,7 @@ def estimate_cost(plan: ImportPlan) -> Estimate:
     for size in _backlog_sizes(plan).values():
         calls = ceil(size / batches.BATCH_BYTES)
         total.calls += calls
-        total.tokens += batches.estimated_tokens(size, calls)
+        total.tokens += requests.estimated_tokens(size, calls)
     return total
 
 
@@ -221,7 +221,7 @@ def _backlog_sizes(plan: ImportPlan) -> dict[int, int]:
     return sizes
 
 
-def preview_requests(plan: ImportPlan, progress: jobs.Progress) -> Iterator[batches.BatchRequest]:
+def preview_requests(plan: ImportPlan, progress: jobs.Progress) -> Iterator[requests.BatchRequest]:
     """Yield the requests that the import would make, given the memories that exist now. Nothing is stored."""
     counted: dict[str, set[int]] = defaultdict(set)  # digests by project, since a fork repeats its parent's events
     for done, (session, transcripts) in enumerate(plan.sessions, 1):
@@ -235,7 +235,7 @@ def preview_requests(plan: ImportPlan, progress: jobs.Progress) -> Iterator[batc
             earlier: list[Evidence] = []
             for batch in batches.cut_into_batches(rows):
                 if not batches.is_routine_batch(batch):
-                    yield batches.build_request(session, batch, earlier[-batches.LOOK_BACK :])
+                    yield requests.build_request(session, batch, earlier[-batches.LOOK_BACK :])
                 batches.remember_prompts(session, batch)
                 earlier += batch
         progress(done, len(plan.sessions))

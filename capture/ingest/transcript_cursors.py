@@ -16,7 +16,7 @@ from django.db.models import F, Max, Min, Q, QuerySet
 from django.utils import timezone
 
 from capture.events.factory import Event
-from capture.evidence import bounds, intake
+from capture.evidence import bounds, intake, summary_store
 from capture.ingest import privacy, spool
 from capture.models import Evidence, Session, Transcript
 from capture.registry import READERS
@@ -26,7 +26,7 @@ from memories import exclusions
 from memories.lib import files, jobs
 from memories.models import Change, Counter, Memory
 from memories.results import memory_details
-from memories.store import actions
+from memories.store import actions, restoring
 from memories.text.timestamps import parse_time
 
 WATCH_HOURS = 24  # a turn that ends in an error fires no hook, so files are looked at for this long after one
@@ -117,6 +117,7 @@ def read_in_steps(transcript: Transcript) -> Iterator[list[Evidence]]:
                 events = []
                 if jobs.stopping.is_set():
                     return
+        reader.look_up_title(path)
     except OSError as error:
         if signature != MISSING:
             logger.warning("Could not read a transcript: %s", error)
@@ -138,6 +139,9 @@ def save_step(transcript: Transcript, rows: list[Evidence], bring_back: bool = F
     if state.pop("phase_is_new", False):
         changes["phase"] = state["phase"]
         changes["failure"] = state["failure"]
+    title = state.pop("title", "")
+    # An earlier edition of the readers did not note private text within a prompt.
+    may_be_private = session.private_spans or state.get("edition") != READER_EDITION
 
     with transaction.atomic():
         unerased = Session.objects.filter(pk=session.pk, erased=False)
@@ -147,6 +151,8 @@ def save_step(transcript: Transcript, rows: list[Evidence], bring_back: bool = F
         for rewind in rewinds.earlier:
             _store_rewind(session, rewind)
         added = intake.store_evidence(session, rows, bring_back)
+        if title and not may_be_private:
+            summary_store.store_summary(session, agent_title=title)
         for rewind in rewinds.own:
             _store_rewind(session, rewind)
     if rewinds.earlier or rewinds.own:
@@ -298,6 +304,8 @@ def _store_rewind(session: Session, rewind: Rewind) -> None:
     for pks in jobs.batched(list(changing.values_list("pk", flat=True))):
         Change.record(session.project_id, "evidence", pks)
     if not rewind.is_return:
+        if changing.filter(state=Evidence.State.DONE).exists():
+            summary_store.cut_back(Session.objects.filter(pk=session.pk))
         changing.filter(state__in=Evidence.WAITING).update(state=Evidence.State.KEPT)
     elif not session.imported:  # an import queues its own
         minute = Counter.read(bounds.MINUTES_AWAKE)
@@ -328,14 +336,15 @@ def _update_rewound_memories(session: Session) -> None:
     taken_back = set(session.evidence.filter(taken_back=True).values_list("digest", flat=True))
     memories = Memory.objects.filter(project=session.project_id, session=session.key, purged=False)
     for memory in memories.prefetch_related("sources"):
-        cited = {source.digest for source in memory.sources.all()}
+        cited = {source.digest for source in memory.sources.all() if not source.is_inherited}
         if not cited:
             continue
         if cited <= taken_back:
-            if memory.status == Memory.Status.ACTIVE:
-                actions.retract_memory(memory, REWIND_REASON, session.checkout)
+            for version in [memory, *restoring.take_out_of_merges([memory])]:
+                if version.status == Memory.Status.ACTIVE:
+                    actions.retract_memory(version, REWIND_REASON, session.checkout)
             continue
         retraction = memory_details.retraction_of(memory)
         # With a successor it has come back already, and the user may have forgotten or corrected it since.
         if retraction and retraction.reason == REWIND_REASON and not memory_details.direct_successors(memory):
-            actions.restore_memory(memory)
+            restoring.restore_memory(memory)

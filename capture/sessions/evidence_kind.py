@@ -5,8 +5,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from capture.evidence import summary_store
 from capture.models import Evidence, Session
-from capture.sessions import records
+from capture.sessions import records, summaries
 from memories.index import analyzer
 from memories.kinds import Document, Kind, OpenOptions
 from memories.lib.errors import NotFound
@@ -20,6 +21,8 @@ EVIDENCE_ID = re.compile(r"e([0-9]{1,18})")
 # What people and agents say explains most. Tool output repeats their words by the hundred.
 KIND_WEIGHTS = {"prompt": 1.1, "reply": 1.0, "command": 0.6, "edit": 0.6, "read": 0.4}
 FAILURE_WEIGHT = 0.85
+SUMMARY_WEIGHT = 1.0
+SUMMARY_LABEL = "Session summary: "
 SUBAGENT_FACTOR = 0.8
 TAKEN_BACK_FACTOR = 0.5
 SHORT_CHARS = 200  # a shorter text, such as "Running the tests now", matches easily and tells little
@@ -36,19 +39,23 @@ def evidence_documents(refs: Collection[int]) -> Iterator[Document]:
     """Yield what the index holds for this evidence: a document for each passage."""
     rows = list(Evidence.objects.filter(pk__in=refs).order_by("pk"))
     session_ids = {row.session_id for row in rows}
-    agents = dict(Session.objects.filter(pk__in=session_ids).values_list("pk", "agent"))
+    sessions = Session.objects.in_bulk(session_ids)
+    summary_texts = {pk: summaries.stored_summary_text(session) for pk, session in sessions.items()}
+    carrying_a_summary = summary_store.first_message_ids([pk for pk, text in summary_texts.items() if text])
     for row in rows:
         is_pending = row.state in Evidence.WAITING and row.kind != Evidence.Kind.READ
         is_worth_embedding = row.kind in Evidence.MESSAGES or row.failed
-        weight = _weight(row)
-        for passage in _passages(row):
+        weights = dict.fromkeys(_passages(row), _weight(row))
+        if row.pk in carrying_a_summary:
+            weights[SUMMARY_LABEL + summary_texts[row.session_id]] = SUMMARY_WEIGHT
+        for passage, weight in weights.items():
             yield Document(
                 ref=row.pk,
                 title="",
                 text=passage,
                 created_at=row.at,
                 type=row.kind,
-                agent=agents[row.session_id],
+                agent=sessions[row.session_id].agent,
                 files=row.files,
                 active=is_pending,
                 branch=row.branch,

@@ -10,11 +10,14 @@ from typing_extensions import TypedDict
 
 from capture.events.factory import is_small_talk
 from capture.models import Evidence, Session
+from capture.sessions import summaries
+from capture.sessions.summaries import GOAL_COMMAND
 from memories.git import repos
 from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout, Memory, Project, Source
 from memories.results import memory_rows
 from memories.schemas import Piece, SessionDetail, SessionRow
+from memories.search.parameters import ANY_DAY, Days
 from memories.system import processes
 from memories.text.strings import clip_middle, printable
 from memories.text.timestamps import iso_utc
@@ -33,7 +36,6 @@ MAX_OFFSET = 10**9
 EVIDENCE_PAGE_SIZE = 50
 LATEST_STEPS = 8  # pieces of evidence from a session's end, which are shown with every page
 CANDIDATE_PROMPTS = 10  # from either end, among which the goal or the last prompt is looked for
-GOAL_COMMAND = "/goal "
 
 SessionState = Literal["open", "ended", "cut_short"]
 
@@ -49,6 +51,9 @@ def session_row(session: Session) -> SessionRow:
     reason = ""
     if present_state == "cut_short":
         reason = session.failure or "It stopped in the middle of a turn."
+    asked_last = last_prompt(session)
+    reply = summaries.last_reply(session)
+    summary = summaries.session_summary(session, reply, unfinished_prompt=asked_last if reason else "")
     return {
         "kind": "session",
         "id": session.label,
@@ -56,14 +61,17 @@ def session_row(session: Session) -> SessionRow:
         "agent": session.agent,
         "branch": session.branch,
         "checkout": session.folder or session.checkout.path,
+        "title": summary.title,
+        "outcome": summary.outcome,
+        "open_items": summary.open_items,
         "goal": session_goal(session),
         "started_at": iso_utc(session.started_at or session.heard_at),
         "ended_at": iso_utc(session.ended_at or session.heard_at),
         "state": present_state,
         "reason": reason,
         "files": _changed_files(session),
-        "last_prompt": last_prompt(session),
-        "last_reply": _last_reply(session),
+        "last_prompt": asked_last,
+        "last_reply": clip_middle(reply.text, REPLY_CHARS) if reply else "",
     }
 
 
@@ -110,7 +118,7 @@ def is_cut_short(session: Session) -> bool:
 
 def session_goal(session: Session) -> str:
     """Return the goal that the user last set with /goal, or else the first thing of substance that they asked."""
-    prompts = _main_thread(session, Evidence.Kind.PROMPT)
+    prompts = summaries.main_thread(session, Evidence.Kind.PROMPT)
     stated = prompts.filter(text__startswith=GOAL_COMMAND).last()
     if stated:
         return clip_middle(stated.text.removeprefix(GOAL_COMMAND), GOAL_CHARS)
@@ -123,7 +131,7 @@ def session_goal(session: Session) -> str:
 
 def last_prompt(session: Session) -> str:
     """Return the last thing of substance that the user asked."""
-    newest_first = _main_thread(session, Evidence.Kind.PROMPT).reverse()
+    newest_first = summaries.main_thread(session, Evidence.Kind.PROMPT).reverse()
     for prompt in newest_first[:CANDIDATE_PROMPTS]:
         if _has_substance(prompt):
             return clip_middle(prompt.text, GOAL_CHARS)
@@ -133,22 +141,6 @@ def last_prompt(session: Session) -> str:
 def _has_substance(prompt: Evidence) -> bool:
     is_bare_command = prompt.text.startswith("/") and " " not in prompt.text
     return not is_bare_command and not is_small_talk(prompt)
-
-
-def _last_reply(session: Session) -> str:
-    reply = _main_thread(session, Evidence.Kind.REPLY).last()
-    if not reply and not session.evidence.filter(subagent=False).exists():  # as when Codex runs a review
-        replies = session.evidence.filter(kind=Evidence.Kind.REPLY)
-        reply = replies.order_by("at", "pk").last()
-    if not reply:
-        return ""
-    return clip_middle(reply.text, REPLY_CHARS)
-
-
-def _main_thread(session: Session, kind: str) -> QuerySet[Evidence]:
-    """Return a session's evidence of one kind, oldest first, without its subagents' and what was taken back."""
-    own = session.evidence.filter(kind=kind, subagent=False, taken_back=False)
-    return own.order_by("at", "pk")
 
 
 def _changed_files(session: Session) -> list[str]:
@@ -191,12 +183,19 @@ def project_sessions(project_id: int | None) -> QuerySet[Session]:
     return recorded.select_related("checkout").order_by("-ended_at", "-pk")
 
 
-def session_page(project: Project, branch: str, limit: int, offset: int) -> SessionPage:
+def session_page(
+    project: Project, branch: str = "", limit: int = DEFAULT_LIMIT, offset: int = 0, days: Days = ANY_DAY
+) -> SessionPage:
+    """Return a page of the sessions that were active at some time in those days, the latest first."""
     if not (1 <= limit <= MAX_LIMIT and 0 <= offset <= MAX_OFFSET):
         raise Refused(f"limit must be from 1 to {MAX_LIMIT}, and offset from 0 to {MAX_OFFSET:,}.")
     sessions = project_sessions(project.pk)
     if branch:
         sessions = sessions.filter(branch=printable(branch))
+    if days.since:
+        sessions = sessions.filter(ended_at__gte=days.since)
+    if days.until:
+        sessions = sessions.filter(started_at__lte=days.until)
     end = offset + limit
     with_one_more = list(sessions[offset : end + 1])
     results = [session_row(session) for session in with_one_more[:limit]]

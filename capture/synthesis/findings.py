@@ -1,20 +1,22 @@
-"""What a provider must answer, and checking its findings against the evidence, with no model, before storing them."""
+"""Checking a provider's findings against the evidence, with no model, and storing its answer."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
-from pydantic import BaseModel, Field, WithJsonSchema
 
-from capture.evidence import locations
+from capture.evidence import locations, summary_store
 from capture.models import Evidence, Session
-from capture.synthesis import attribution, batches
+from capture.sessions import summaries
+from capture.synthesis import attribution, batches, groups, inheritance
+from capture.synthesis.answers import Answer, Finding, SessionSummary
+from capture.synthesis.requests import BatchRequest
 from memories.archives.serializers import MAX_ERROR_CHARS, MAX_ERRORS
 from memories.branches import tracker
 from memories.index import analyzer
-from memories.models import MEMORY_TYPES, Change, Counter, Memory, Origin, Source
+from memories.models import Change, Counter, Memory, Origin, Source
+from memories.projects import worktree_paths
 from memories.projects.worktree_paths import Worktrees
 from memories.search import retrieval
 from memories.search.parameters import Filters
@@ -22,7 +24,6 @@ from memories.store import actions, drafts, writer
 from memories.text.strings import clip_middle, one_line, redact_and_strip
 from memories.versions.duplicates import contradicts_memory, restates_memory
 
-MAX_FINDINGS = 50
 MAX_SOURCES = 12
 MAX_FACTS = 20
 MAX_SIMILAR = 10  # search results that a finding is compared with
@@ -32,75 +33,38 @@ NARRATIVE_CHARS = 8000
 FACT_CHARS = 1000
 REFUSED_COUNTER = "refused_findings"
 
-# A CLI may reject a whole answer that lacks a required field, so those that seldom apply are optional.
-OPTIONAL_FIELDS = ("rule", "errors")
-# Providers support different parts of JSON Schema. The model still applies its defaults and limits.
-UNSENT_KEYWORDS = ("title", "default", "maxItems")
-
-MemoryType = Annotated[
-    str,
-    Field(pattern=f"^({'|'.join(MEMORY_TYPES)})$"),
-    WithJsonSchema({"type": "string", "enum": list(MEMORY_TYPES)}),
-]
-
-
-class Finding(BaseModel):
-    type: MemoryType
-    title: str
-    narrative: str
-    facts: list[str] = []
-    files: list[str] = []
-    evidence: list[int] = []
-    supersedes: list[int] = []
-    personal: bool = False
-    rule: bool = False
-    errors: list[str] = []
-
-
-class Answer(BaseModel):
-    findings: list[Finding] = Field(max_length=MAX_FINDINGS)
-
-
-def _object_schema(model: type[BaseModel], optional: Collection[str] = ()) -> dict[str, Any]:
-    properties = model.model_json_schema()["properties"]
-    for field in properties.values():
-        for keyword in UNSENT_KEYWORDS:
-            field.pop(keyword, None)
-    required = [name for name in properties if name not in optional]
-    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-
-
-# The JSON schema that a provider is given, with a finding's own schema in place of a $ref.
-ANSWER_SCHEMA = _object_schema(Answer)
-ANSWER_SCHEMA["properties"]["findings"]["items"] = _object_schema(Finding, OPTIONAL_FIELDS)
-
 
 @dataclass
 class SupportedFinding:
     """A finding that the evidence supports."""
 
     memory: Memory  # not saved yet
-    cited: list[Evidence]
+    cited: list[Evidence]  # none for a merge that only joins what was known
+    replaced: list[Memory]
     similar: list[Memory]  # current memories that it may duplicate
 
 
-def store_findings(session: Session, batch: list[Evidence], request: batches.BatchRequest, answer: Answer) -> int:
-    """Store the findings that the evidence supports, and return how many new memories that made.
+def store_answer(session: Session, batch: list[Evidence], request: BatchRequest, answer: Answer) -> int:
+    """Store the summary and the findings that the evidence supports, and return how many new memories that made.
 
     The batch leaves the queue in the same transaction. A finding that duplicates a memory adds its sources to that.
     """
     worktrees = locations.session_worktrees(session)
-    checked = [_check_finding(session, request, finding, worktrees) for finding in answer.findings]
-    supported = [finding for finding in checked if finding]
+    supported: list[SupportedFinding] = []
+    for stated in answer.findings:
+        merged = [old for earlier in supported if earlier.memory.merged_from for old in earlier.replaced]
+        # One project cannot correct a memory that is valid in all of them.
+        correctable = [old for old in request.shown if not old.everywhere and old not in merged]
+        named = [old for old in correctable if old.pk in stated.supersedes]
+        if checked := _check_finding(session, request, stated, named, worktrees):
+            supported.append(checked)
+    supported.sort(key=lambda finding: bool(finding.replaced))  # so that a source added to the old memory is inherited
 
     new: list[Memory] = []
     duplicates: list[tuple[Memory, Memory]] = []
     with transaction.atomic():
-        shown_ids = {row.pk for row in request.evidence}
-        if Evidence.objects.filter(pk__in=shown_ids, taken_back=False).count() < len(shown_ids):
-            return 0  # some was erased or taken back during the call; the rest stays pending, and is asked about again
-        if not _mark_distilled(session, batch):
-            return 0
+        if _is_outdated(session, request, supported) or not _mark_distilled(session, batch):
+            return 0  # what is left of the batch stays pending, and is asked about again
         Counter.add(REFUSED_COUNTER, len(answer.findings) - len(supported))
         for finding in supported:
             memory = finding.memory
@@ -111,20 +75,75 @@ def store_findings(session: Session, batch: list[Evidence], request: batches.Bat
                 writer.store_lines(session.project, [memory])
                 new.append(memory)
             _add_sources(session, original or memory, finding.cited)
+            if not original:
+                actions.inherit_sources(memory, finding.replaced)
+        groups.record_judgement(session.project, request.group)
+        _store_summary(session, answer.session)
     for original, duplicate in duplicates:
         _enrich_original(original, duplicate)
     return len(new)
 
 
+def _is_outdated(session: Session, request: BatchRequest, supported: list[SupportedFinding]) -> bool:
+    """Return whether the user has erased, taken back or changed during the call what the answer may repeat."""
+    shown_ids = {row.pk for row in request.evidence}
+    if Evidence.objects.filter(pk__in=shown_ids, taken_back=False).count() < len(shown_ids):
+        return True
+    as_shown = {"goal": session.goal, "last_prompt": session.last_prompt, "title": session.title}
+    if not Session.objects.filter(pk=session.pk, **as_shown).exists():
+        return True
+    for finding in supported:
+        for old in finding.replaced:
+            unchanged = Memory.objects.filter(pk=old.pk, purged=False)
+            if finding.memory.merged_from:
+                unchanged = unchanged.filter(status=old.status, personal=old.personal, judged_in=old.judged_in)
+            if not unchanged.exists():
+                return True
+    return False
+
+
 def _check_finding(
-    session: Session, request: batches.BatchRequest, finding: Finding, worktrees: Worktrees
+    session: Session, request: BatchRequest, finding: Finding, named: list[Memory], worktrees: Worktrees
 ) -> SupportedFinding | None:
-    """Draft a finding's memory. Return None if it cites nothing, says nothing, or brings back what was retracted."""
-    numbers = [number for number in dict.fromkeys(finding.evidence) if 1 <= number <= len(request.items)]
-    cited = [request.items[number - 1][0] for number in numbers[:MAX_SOURCES]]
-    if not cited or not redact_and_strip(finding.title + finding.narrative):
+    """Draft a finding's memory, given the memories that it would supersede.
+
+    Return None if it says nothing, brings back what was retracted, or neither cites evidence nor is a valid merge.
+    """
+    if not redact_and_strip(finding.title + finding.narrative):
         return None
-    memory = _draft_memory(session, request, finding, cited, worktrees)
+    numbers = [number for number in dict.fromkeys(finding.evidence) if 1 <= number <= len(request.items)]
+    cited = [request.items[number - 1].first for number in numbers[:MAX_SOURCES]]
+    if not cited:
+        if not inheritance.is_valid_merge(session, request, finding, named):
+            return None
+        merge = _draft_memory(session, finding, worktree=worktrees.own, work=None)
+        inheritance.merge_into(merge, named, session.checkout)
+        return SupportedFinding(merge, cited=[], replaced=named, similar=[])
+
+    shown = request.evidence
+    files = attribution.files_in_evidence(finding.files, shown, worktrees)
+    last_cited = max(cited, key=lambda row: row.at)
+    location = attribution.locate_finding(session, last_cited, shown, files, worktrees)
+    cites_the_user = any(row.kind == Evidence.Kind.PROMPT for row in cited)
+    memory = _draft_memory(
+        session,
+        finding,
+        files=files,
+        rule=finding.rule and cites_the_user,
+        errors=_cited_errors(finding, cited),
+        personal=finding.personal,
+        withheld=session.imported,
+        agent=session.agent,
+        session=session.key,
+        created_at=min(last_cited.at, timezone.now()),
+        **location._asdict(),
+    )
+    if cites_the_user:  # they may have reversed one of their own rules, although the provider did not say so
+        own_rules = [old for old in request.shown if old.rule and old.origin == Origin.LOCAL and not old.everywhere]
+        named = named + [old for old in own_rules if old not in named and contradicts_memory(memory, old)]
+    replaced = inheritance.correct_with(memory, named, session, request)
+    if replaced:  # it may have gained files and facts
+        memory.anchors = worktree_paths.anchor_in_worktree(memory, worktrees, location.worktree)
 
     # It is compared with the memories that its title finds, and with those that the provider was shown.
     query = analyzer.parse_query(memory.title)
@@ -139,47 +158,20 @@ def _check_finding(
 
     if _was_retracted(memory, cited, similar) and not _find_original(memory, current):
         return None
-    return SupportedFinding(memory, cited, current)
+    return SupportedFinding(memory, cited, replaced, current)
 
 
-def _draft_memory(
-    session: Session, request: batches.BatchRequest, finding: Finding, cited: list[Evidence], worktrees: Worktrees
-) -> Memory:
-    """Return an unsaved memory for a finding: redacted, and with only the files and errors that the evidence has."""
-    shown = request.evidence
-    files = attribution.files_in_evidence(finding.files, shown, worktrees)
-    last_cited = max(cited, key=lambda row: row.at)
-    location = attribution.locate_finding(session, last_cited, shown, files, worktrees)
-    cites_the_user = any(row.kind == Evidence.Kind.PROMPT for row in cited)
-    # One project cannot correct a memory that is valid in all of them.
-    correctable = [old for old in request.shown if not old.everywhere]
-    replaced = [old for old in correctable if old.pk in finding.supersedes]
+def _draft_memory(session: Session, finding: Finding, /, **fields: Any) -> Memory:
+    """Return an unsaved memory with a finding's text, redacted and cut to size."""
     facts = map(redact_and_strip, finding.facts[:MAX_FACTS])
-    memory = drafts.draft_memory(
+    return drafts.draft_memory(
         session.checkout,
         type=finding.type,
         title=one_line(redact_and_strip(finding.title), TITLE_CHARS),
         narrative=clip_middle(redact_and_strip(finding.narrative), NARRATIVE_CHARS),
         facts=[clip_middle(fact, FACT_CHARS) for fact in facts],
-        files=files,
-        supersedes=replaced,
-        rule=finding.rule and cites_the_user,
-        errors=_cited_errors(finding, cited),
-        personal=finding.personal,
-        withheld=session.imported,
-        agent=session.agent,
-        session=session.key,
-        worktree=location.worktree,
-        branch=location.branch,
-        commit=location.commit,
-        created_at=min(last_cited.at, timezone.now()),
-        work=location.work,
+        **fields,
     )
-    if cites_the_user:  # they may have reversed one of their own rules, although the provider did not say so
-        own_rules = [old for old in correctable if old.rule and old.origin == Origin.LOCAL and old not in replaced]
-        replaced += [old for old in own_rules if contradicts_memory(memory, old)]
-    _supersede(session, memory, replaced)
-    return memory
 
 
 def _cited_errors(finding: Finding, cited: list[Evidence]) -> list[str]:
@@ -196,22 +188,6 @@ def _cited_errors(finding: Finding, cited: list[Evidence]) -> list[str]:
 
 def _single_spaced(text: str) -> str:
     return " ".join(text.split())
-
-
-def _supersede(session: Session, memory: Memory, replaced: list[Memory]) -> None:
-    """Make a draft replace these memories and their copies, and inherit their audience, errors and files."""
-    if session.imported:  # an old session cannot correct what was learned after it
-        replaced = [old for old in replaced if old.created_at <= memory.created_at]
-    inherited = drafts.inherited_traits(replaced)
-    memory.personal |= inherited["personal"]
-    memory.withheld |= inherited["withheld"]
-    memory.rule |= inherited["rule"] and not any(contradicts_memory(memory, old) for old in replaced)
-    memory.errors = memory.errors or inherited["errors"][:MAX_ERRORS]
-    memory.files_modified = memory.files_modified or inherited["files"]
-    is_duplicate = len(replaced) == 1 and restates_memory(memory, replaced[0])
-    if not is_duplicate:
-        replaced = actions.with_copies(replaced, session.checkout)
-    memory.supersedes = [old.uid for old in replaced]
 
 
 def _was_retracted(memory: Memory, cited: list[Evidence], similar: list[Memory]) -> bool:
@@ -242,6 +218,16 @@ def _mark_distilled(session: Session, batch: list[Evidence]) -> bool:
     if not still_pending.exists():
         Session.objects.filter(pk=session.pk).update(closed=False)
     return True
+
+
+def _store_summary(session: Session, summary: SessionSummary) -> None:
+    """Store the provider's summary of the session, unless it gave none."""
+    title = one_line(redact_and_strip(summary.title), summaries.TITLE_CHARS)
+    outcome = one_line(redact_and_strip(summary.outcome), summaries.OUTCOME_CHARS)
+    stated = map(redact_and_strip, summary.open_items[: summaries.MAX_OPEN_ITEMS])
+    open_items = [one_line(item, summaries.OPEN_ITEM_CHARS) for item in stated if item]
+    if title or outcome or open_items:
+        summary_store.store_summary(session, title=title or session.title, outcome=outcome, open_items=open_items)
 
 
 def _add_sources(session: Session, memory: Memory, cited: list[Evidence]) -> None:

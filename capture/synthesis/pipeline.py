@@ -16,7 +16,8 @@ from capture.models import Evidence, Session
 from capture.providers import calls, conditions, routes, spend
 from capture.providers.failures import AccountUnavailable, BadAnswer, ProviderFailure, State
 from capture.providers.routes import Route
-from capture.synthesis import backlog, batches, findings
+from capture.synthesis import backlog, batches, findings, requests
+from capture.synthesis.answers import ANSWER_SCHEMA, Answer
 from capture.traps import learner
 from memories import exclusions
 from memories.lib import jobs
@@ -106,7 +107,7 @@ def _distil_next_batch(session: Session, outcome: SynthesisOutcome) -> None:
     if not batch:  # it was erased just now
         return
     if batches.is_routine_batch(batch):  # it leaves the queue with no call
-        findings.store_findings(session, batch, batches.BatchRequest(), findings.Answer(findings=[]))
+        findings.store_answer(session, batch, requests.BatchRequest(), Answer(findings=[]))
         return
 
     # 4b. Find the providers and accounts that may see this session's evidence.
@@ -117,14 +118,14 @@ def _distil_next_batch(session: Session, outcome: SynthesisOutcome) -> None:
     # 4c. Write the request. It says which errors have been met before, so the traps must be up to date: in the server
     # step 3 is a task that may not have run yet, and an import adds evidence between batches.
     learner.learn_from_new_evidence()
-    request = batches.build_request(session, batch, batches.distilled_before(batch))
+    request = requests.build_request(session, batch, batches.distilled_before(batch))
 
     # 4d. Ask each provider in turn, until one answers.
     answer = _ask_providers(open_routes, session, batch, request, outcome)
 
-    # 4e. Check each finding against the evidence that it cites, and store those that hold as memories.
+    # 4e. Check each finding against the evidence that it cites, and store those that hold, with the session's summary.
     if answer is not None:
-        outcome.memories += findings.store_findings(session, batch, request, answer)
+        outcome.memories += findings.store_answer(session, batch, request, answer)
         outcome.batches += 1
     routes.record_wait_reason(session, "")
 
@@ -188,14 +189,14 @@ def _ask_providers(
     open_routes: list[Route],
     session: Session,
     batch: list[Evidence],
-    request: batches.BatchRequest,
+    request: requests.BatchRequest,
     outcome: SynthesisOutcome,
-) -> findings.Answer | None:
+) -> Answer | None:
     """Return the first answer to a request. Return None if the batch was split for another try, or the ceiling is met.
 
     Raises AccountUnavailable or NoProviderNow if no provider could be used.
     """
-    question = calls.Question(batches.INSTRUCTIONS, request.text, findings.ANSWER_SCHEMA, request.tokens)
+    question = calls.Question(requests.INSTRUCTIONS, request.text, ANSWER_SCHEMA, request.tokens)
     obstacle = None
     for route in open_routes:
         if not spend.can_spend(request.tokens, session.imported):
@@ -204,7 +205,7 @@ def _ask_providers(
             return None
         try:
             reply = calls.ask_provider(route.provider, question, route.account, session)
-            answer = findings.Answer.model_validate(reply)
+            answer = Answer.model_validate(reply)
         except (BadAnswer, ValidationError) as error:
             reason = str(error) if isinstance(error, BadAnswer) else ""
             conditions.record_bad_answer(route.provider, reason)

@@ -11,13 +11,13 @@ from capture.events import factory
 from capture.events.factory import Event, RawEvent, ToolCall
 from capture.models import Session
 from capture.transcripts.stream import Entry
-from memories.text.strings import one_line, printable, redact_and_strip
+from memories.text.strings import PRIVATE_SPAN, one_line, printable, redact_and_strip
 from memories.text.timestamps import parse_time
 
 MAX_OPEN_CALLS = 100
 MAX_TURNS = 100  # how far back a rewind is followed
 FAILURE_CHARS = 200
-PLAN_TITLE_CHARS = 200
+TITLE_CHARS = 200
 CALL_ID_CHARS = 200
 STATE_VALUE_CHARS = 4096
 IGNORED = "ignored"  # the kind of a tool call whose result is awaited only to be dropped
@@ -58,6 +58,8 @@ class TranscriptReader(ABC):
         subagent             the lines are a subagent's
         phase, failure       what the session is doing; `phase_is_new` until that is stored
         private              the current turn is private
+        had_private          some prompt had private text, which the agent's title might repeat
+        title                the agent's title for the session, until that is stored
         foreign              the transcript is not the user's, and is not read
         recognised, strange  a line of conversation was understood; a line that might be one was not
         turns, rewinds       the position at which each turn starts; the rewinds that are still to be applied
@@ -146,6 +148,9 @@ class TranscriptReader(ABC):
         raw.add_arguments(entry)
         return raw
 
+    def look_up_title(self, path: Path) -> None:  # noqa: B027
+        """Call `set_title`, for an agent that keeps its sessions' titles outside their transcripts."""
+
     def note_provider(self, entry: Entry) -> None:  # noqa: B027
         """Set `state["provider"]` if this line shows where the session's requests went."""
 
@@ -168,9 +173,14 @@ class TranscriptReader(ABC):
         reason = one_line(redact_and_strip(failure), FAILURE_CHARS) if failure else ""
         self.state.update(phase=phase.value, failure=reason, phase_is_new=True)
 
+    def set_title(self, title: object) -> None:
+        if not (self.state.get("had_private") or self.state.get("subagent") or self.state.get("foreign")):
+            self.note(title=one_line(redact_and_strip(as_text(title)), TITLE_CHARS))
+
     def begin_turn(self, prompt: str) -> None:
         """Record where a turn starts, and whether it is private. A mere "continue" keeps a private turn private."""
         self.state.pop("reach", None)
+        self._note_private_text(prompt)
         starts = self.state.setdefault("turns", [])
         starts.append(self.position)
         del starts[:-MAX_TURNS]
@@ -180,8 +190,13 @@ class TranscriptReader(ABC):
 
     def continue_turn(self, prompt: str) -> None:
         """Take in a prompt typed during a turn. It can make the rest of the turn private, but never public."""
+        self._note_private_text(prompt)
         if factory.is_wholly_private(prompt):
             self.state["private"] = True
+
+    def _note_private_text(self, prompt: str) -> None:
+        if PRIVATE_SPAN.search(prompt):
+            self.state["had_private"] = True
 
     def rewind_turns(self, count: int) -> None:
         """Record that the user took back the last `count` turns."""
@@ -228,17 +243,22 @@ def drop_waiting_text(state: dict[str, Any]) -> None:
 
 def format_answers(pairs: list[tuple[str, str]]) -> str:
     """Return the user's answers as one prompt, each with the agent's question, without which it means nothing."""
-    lines = [f'Asked "{question}", the user answered: {answer}' for question, answer in pairs if answer]
+    lines = [f'{factory.ANSWERS}{question}", the user answered: {answer}' for question, answer in pairs if answer]
     return "\n".join(lines)
 
 
-def accepted_plan_events(key: str, typed: str, opening: str) -> Iterator[Event]:
-    """Split an accepted plan into a short prompt and a reply: it arrives as the user's words, but is the agent's."""
+def accepted_plan_events(key: str, typed: str, opening: str, footer: str = "") -> Iterator[Event]:
+    """Split an accepted plan into a short prompt and a reply: it arrives as the user's words, but is the agent's.
+
+    `footer` opens a line that the agent adds after every plan, which is not kept.
+    """
     plan = typed.removeprefix(opening).strip()
     heading, _, _ = plan.partition("\n")
-    title = one_line(heading.lstrip("# "), PLAN_TITLE_CHARS)
+    title = one_line(heading.lstrip("# "), TITLE_CHARS)
     yield from factory.message_events(key, "prompt", f"{opening} {title}", written=typed)
-    yield from factory.message_events(f"plan {key}", "reply", f"Accepted plan:\n{plan}")
+    reply = f"Accepted plan:\n{plan}"
+    kept = "\n".join(line for line in reply.split("\n") if not (footer and line.startswith(footer)))
+    yield from factory.message_events(f"plan {key}", "reply", kept, written=reply)
 
 
 def thread_name(path: Path) -> str:

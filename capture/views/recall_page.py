@@ -9,6 +9,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
 
 from capture.models import Evidence, Session
+from capture.sessions import summaries
 from memories import recalls
 from memories.models import Memory, Recall
 from memories.views import pages
@@ -65,7 +66,7 @@ def _group_by_occasion(rows: list[Recall]) -> list[Occasion]:
     for evidence in Evidence.objects.filter(pk__in=_numbers(names, prefix="e")):
         items.append(RecalledItem(str(evidence), evidence.kind, evidence.text))
     for session in Session.objects.filter(pk__in=_numbers(names, prefix="s")):
-        items.append(RecalledItem(session.label, "session", session.goal))
+        items.append(RecalledItem(session.label, "session", summaries.session_title(session)))
     by_id = {item.id: item for item in items}
 
     occasions: dict[str, Occasion] = {}

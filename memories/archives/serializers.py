@@ -186,6 +186,9 @@ def _set_private_fields(line: AnyLine, record: Record) -> None:
         line.pk = parse_id(record.get("id"))
         line.session = short_field(record.get("session"), MAX_SESSION_CHARS)
         line.everywhere = line.personal and record.get("everywhere") is True
+        line.given_as_own = record.get("own") is True
+        line.merged_from = [uid for uid in line.supersedes if uid in _list(record.get("mergedFrom"))]
+        line.judged_in = [short_field(mark, MAX_UID_CHARS) for mark in _list(record.get("judgedIn"))[:MAX_ITEMS]]
         former_ids = map(parse_id, _list(record.get("formerIds"))[:MAX_ITEMS])
         line.given_former_ids = list(filter(None, former_ids))
         sources = map(_source_from_record, _list(record.get("sources"))[-MAX_SOURCES:])
@@ -213,6 +216,7 @@ def _source_from_record(record: object) -> Source | None:
         branch=short_field(record.get("branch"), MAX_BRANCH_CHARS),
         commit=short_field(record.get("commit"), MAX_HASH_CHARS),
         at=at,
+        is_inherited=record.get("is_inherited") is True,
     )
 
 

@@ -15,7 +15,7 @@ from memories.git import repos
 from memories.importers.reports import ImportReport
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
-from memories.models import Checkout, Memory, Project, Retraction, Source, Work
+from memories.models import Checkout, Memory, Origin, Project, Retraction, Source, Work
 from memories.text import jsonl
 from memories.text.jsonl import Record
 from memories.text.timestamps import iso_utc
@@ -42,16 +42,17 @@ def import_jsonl(path: Path, checkout: Checkout, progress: jobs.Progress = jobs.
 
 
 def _adapt_to_checkout(lines: Iterator[AnyLine], path: Path, checkout: Checkout) -> Iterator[AnyLine]:
-    """Yield the lines without an `everywhere` that cannot be trusted, and with their unmerged work stored."""
+    """Yield the lines with only the claims that can be trusted, and with their unmerged work stored."""
     repository = repos.repository_at(checkout.root)
     own_author = repository.email() if repository else ""
     clone = str(repository.common_dir) if repository else ""
     is_export = path.is_file() and ".pilot" not in path.parts
     for line in lines:
-        # Only this person's own export can say that a memory is valid in all their projects.
+        # Only this person's own export can say that they made a memory, or that it is valid in all their projects.
         is_trusted = is_export and line.author == own_author
         if isinstance(line, Memory) and not is_trusted:
             line.everywhere = False
+            line.given_as_own = False
         # Work that was not merged when it was exported is followed in this clone from now on.
         if line.work:
             fields = model_to_dict(line.work, fields=serializers.WORK_FIELDS)
@@ -140,13 +141,16 @@ def _memory_record(memory: Memory, project: Project) -> Record:
     record["session"] = memory.session
     if memory.everywhere:
         record["everywhere"] = True
+    record["own"] = memory.origin == Origin.LOCAL
+    record["mergedFrom"] = memory.merged_from
+    record["judgedIn"] = memory.judged_in
     record["formerIds"] = [former.pk for former in memory.former_ids.all()]
     record["sources"] = [_source_record(source) for source in memory.sources.all()][-serializers.MAX_SOURCES :]
     return record
 
 
 def _source_record(source: Source) -> Record:
-    record = model_to_dict(source, fields=["kind", "excerpt", "agent", "session", "branch", "commit"])
+    record = model_to_dict(source, fields=["kind", "excerpt", "agent", "session", "branch", "commit", "is_inherited"])
     return record | {"digest": str(source.digest), "at": iso_utc(source.at)}  # JSON readers round so large a number
 
 

@@ -38,6 +38,8 @@ class ImportReport:
                 line.withheld = isinstance(line, Memory)
                 if isinstance(line, Memory):
                     wanted_ids[line.uid] = line.pk
+                    if line.given_as_own:
+                        line.origin = Origin.LOCAL
             added = writer.store_missing_lines(project, batch, root)
             for line in added:
                 wanted_id = wanted_ids.get(line.uid)

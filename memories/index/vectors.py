@@ -23,6 +23,7 @@ VECTORS_PER_READ = 1024
 SCANNED_AT_ONCE = 256
 EXACT_SCAN = 4000  # beyond this many vectors, their sign bits choose which to compare in full
 SHORTLIST = 1500
+CLOSE_SHORTLIST = 200  # enough when only near-duplicates are wanted
 SIGN_WORDS = DIMENSIONS // 64  # the 64-bit words that hold a vector's sign bits
 SPARE_ROOM = 0.25  # of a matrix, to grow into; it takes no memory until it is written to
 CACHED_PROJECTS = 8
@@ -99,6 +100,15 @@ class Matrix:
         closest_first = rows[np.argsort(-closeness)]
         return list(self.documents[closest_first].tolist())
 
+    def documents_within(self, query: Vector, min_cosine: float, count: int) -> list[int]:
+        """Return the few documents that are very close to the query, the closest first. Their sign bits find them."""
+        size = self.size
+        rows = self._shortlist(query, np.arange(size), size, max(count, CLOSE_SHORTLIST))
+        cosines = self._closeness(query, rows) / SCALE
+        closest_first = np.argsort(-cosines)[:count]
+        close = closest_first[cosines[closest_first] >= min_cosine]
+        return list(self.documents[rows[close]].tolist())
+
     def unit_vectors(self, documents: Collection[int]) -> dict[int, Vector]:
         """Return the vector of each of these documents that has one, scaled to a length of 1."""
         wanted = np.fromiter(documents, np.int64)
@@ -147,6 +157,15 @@ def load_matrix(part: Part) -> Matrix:
     matrix = _matrix_for(part.build)
     matrix.read_new(part)
     return matrix
+
+
+def stored_vector(part: Part, document: int) -> Vector | None:
+    row = part.db.execute("SELECT vector FROM vectors WHERE document = ?", [document]).fetchone()
+    if not row:
+        return None
+    values = np.frombuffer(row[0], np.int8).astype(np.float32)
+    vector: Vector = values / np.linalg.norm(values)
+    return vector
 
 
 def with_newest_embedded(part: Part) -> Part:

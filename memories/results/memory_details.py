@@ -14,7 +14,7 @@ from memories.projects.resolver import checkout_to_read
 from memories.results import memory_rows
 from memories.schemas import FileRow, MemoryDetail, Opened, RetractionRow, SourceRow
 from memories.sharing import withdrawal
-from memories.store import actions, lookup
+from memories.store import actions, lookup, merges
 from memories.text.timestamps import iso_utc
 from memories.versions import duplicates
 
@@ -110,6 +110,7 @@ def memory_detail(memory: Memory, checkout: Checkout | None = None) -> MemoryDet
         "purged": memory.purged,
         "withheld": memory.withheld,
         "supersedes": list(superseded.values_list("pk", flat=True)),
+        "merged_from": [member.pk for member in merges.members_of(memory)],
         "superseded_by": [later.pk for later in replacements_of(memory, seen_from)],
         "retraction": retraction_row,
         "sources": source_rows(memory),

@@ -76,7 +76,7 @@ def run_search(request: SearchRequest, checkout: Checkout | None) -> SearchResul
     # 6. Do the same for the history. A search of memories alone still gets the evidence that waits to be distilled.
     if request.wants_history:
         history = RankedHistory(scope.updated_history_areas(request.filters), request.query)
-    elif "memory" in kind_names and not request.freshness:
+    elif "memory" in kind_names and not request.freshness and not request.filters.rule:
         history = RankedHistory(scope.updated_pending_areas(request.filters), request.query, by_meaning=False)
     else:
         history = RankedHistory([], request.query)

@@ -1,18 +1,21 @@
 """What a search asks for: the API's parameters, the request that they become, and its filters as SQL."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dateutil import tz
 from ninja import Schema
 from pydantic import Field
 
 from memories.index import analyzer, embedding
+from memories.index.index_file import IN_LIST
 from memories.kinds import ANY_CHECKOUT, KINDS, Kind
 from memories.lib.errors import Refused
+from memories.models import Memory
 from memories.projects.resolver import MAX_PATH_CHARS
 from memories.text.strings import printable
 from memories.text.timestamps import parse_time
@@ -38,9 +41,20 @@ class SearchIn(Schema):
     since: str = Field(default="", description="A day or a time, in this machine's zone unless it names one")
     until: str = Field(default="", description="A day is included whole")
     include_inactive: bool = False
+    rule: bool = Field(default=False, description="Only rules")
     freshness: Literal["", "unchanged", "changed", "gone"] = Field(
         default="", description="Only memories in this state"
     )
+
+
+class Days(NamedTuple):
+    """A range of time, with both ends included. Either may be open."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+ANY_DAY = Days()
 
 
 @dataclass(frozen=True)
@@ -67,6 +81,7 @@ class Filters:
     until: datetime | None = None
     include_inactive: bool = False  # also superseded and retracted memories
     branch: str = ""
+    rule: bool = False
     exact_author: str = ""  # the whole address, for the Console's picker
 
 
@@ -105,7 +120,7 @@ class SearchRequest:
     @property
     def wants_history(self) -> bool:
         """Whether to search all evidence. A plain listing, with no text and no filter, leaves it out."""
-        if self.freshness:  # only memories have one
+        if self.freshness or self.filters.rule:  # only memories have these
             return False
         if self.category != "all":
             return self.category == "history"
@@ -134,17 +149,23 @@ class Condition:
 
 
 def build_request(params: SearchIn) -> SearchRequest:
+    days = parse_days(params.since, params.until)
     filters = Filters(
         type=printable(params.type),
         author=printable(params.author),
         agent=printable(params.agent),
         file=printable(params.file),
         branch=printable(params.branch),
-        since=_parse_time_filter("since", params.since, time.min),
-        until=_parse_time_filter("until", params.until, time.max),
+        since=days.since,
+        until=days.until,
+        rule=params.rule,
         include_inactive=params.include_inactive,
     )
     return SearchRequest(params.query, params.scope, params.limit, params.offset, filters, params.freshness)
+
+
+def parse_days(since: str, until: str) -> Days:
+    return Days(_parse_time_filter("since", since, time.min), _parse_time_filter("until", until, time.max))
 
 
 def _parse_time_filter(name: str, value: str, time_of_day: time) -> datetime | None:
@@ -184,6 +205,9 @@ def filter_condition(kind_names: list[str], filters: Filters, checkout_id: int =
         narrowing["d.created >= ?"] = filters.since.timestamp()
     if filters.until:
         narrowing["d.created <= ?"] = filters.until.timestamp()
+    if filters.rule:  # there are few, so the index needs no column for this
+        rule_ids = Memory.objects.filter(rule=True).values_list("pk", flat=True)
+        narrowing[f"d.kind = 'memory' AND d.ref {IN_LIST}"] = json.dumps(list(rule_ids))
 
     sql = " AND ".join([*clauses, *narrowing])
     return Condition(sql, [*kind_names, checkout_id, *narrowing.values()], is_narrow=bool(narrowing))

@@ -46,7 +46,7 @@ def memories_to_hint(checkout: Checkout, prompt: str, session: str) -> list[Memo
     candidates: list[retrieval.MemoryHit] = []
     if not _is_small_talk(query):
         best = retrieval.best_current_memories(scope, query, CANDIDATES)
-        candidates += [candidate for candidate in best if _strength(candidate.hit) >= MIN_STRENGTH]
+        candidates += [candidate for candidate in best if match_strength(candidate.hit) >= MIN_STRENGTH]
     candidates += retrieval.current_among(_hits_for_named_files(scope, checkout, prompt))
     if not candidates:
         return []
@@ -60,7 +60,7 @@ def _is_small_talk(query: analyzer.Query) -> bool:
     return len(words) < (1 if has_identifier else MIN_WORDS)
 
 
-def _strength(hit: Hit) -> float:
+def match_strength(hit: Hit) -> float:
     """Return how well a hit matches. Unlike its ranking score, this does not depend on the other hits."""
     if hit.cosine is None:  # with no vector, it needs most of the words
         return hit.word_share

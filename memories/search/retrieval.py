@@ -33,11 +33,6 @@ def best_hits(
     return list(islice(hits, count))
 
 
-def distinct_memories(checkout: Checkout, query: analyzer.Query, count: int) -> list[Hit]:
-    """Return the best current memories in a checkout's own project, without duplicates."""
-    return [hit for hit, _ in best_current_memories(scopes.project_scope(checkout), query, count)]
-
-
 @index_file.retry_if_damaged
 def best_current_memories(scope: SearchScope, query: analyzer.Query, count: int) -> list[MemoryHit]:
     """Return the best current memories in a scope, without duplicates. Their freshness is not checked."""

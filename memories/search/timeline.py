@@ -13,7 +13,7 @@ from memories.results import memory_details, memory_rows
 from memories.schemas import AnyRow, EvidenceDetail, MemoryRow
 from memories.search import pagination, scopes
 from memories.search.history_ranking import RankedHistory
-from memories.search.parameters import NO_FILTERS
+from memories.search.parameters import ANY_DAY, NO_FILTERS, Days
 from memories.store import lookup
 from memories.versions import duplicates
 
@@ -27,14 +27,11 @@ def timeline_rows(checkout: Checkout, anchor: str | None, before: int, after: in
     """
     if not checkout.pk and not anchor:
         return []  # a folder that is no project
-    incoming.read_if_changed(checkout)
     if not anchor:
         count = before + after
-        newest = memory_rows.current_memories(checkout).order_by("-created_at", "-pk")[:count]
-        memories = list(duplicates.without_copies(newest))
-        pending_rows = _newest_pending_rows(checkout, count)
-        return [*memory_rows.short_rows(memories[::-1], checkout.root), *reversed(pending_rows)]
+        return [*memory_rows_of(checkout, ANY_DAY, count), *reversed(_newest_pending_rows(checkout, count))]
 
+    incoming.read_if_changed(checkout)
     opened = memory_details.open_by_id(anchor, checkout, options=OpenOptions(context=max(before, after)))
     if opened["kind"] == "session":
         return list(opened["memories"])
@@ -42,6 +39,20 @@ def timeline_rows(checkout: Checkout, anchor: str | None, before: int, after: in
         return _rows_around_evidence(opened, before, after)
     memory = lookup.get_visible_memory(checkout, opened["id"])
     return list(_rows_around_memory(memory, checkout, before, after))
+
+
+def memory_rows_of(checkout: Checkout, days: Days, count: int) -> list[AnyRow]:
+    """Return the latest memories of those days, oldest first."""
+    if not checkout.pk:
+        return []
+    incoming.read_if_changed(checkout)
+    memories = memory_rows.current_memories(checkout)
+    if days.since:
+        memories = memories.filter(created_at__gte=days.since)
+    if days.until:
+        memories = memories.filter(created_at__lte=days.until)
+    newest = list(duplicates.without_copies(memories.order_by("-created_at", "-pk")[:count]))
+    return list(memory_rows.short_rows(newest[::-1], checkout.root))
 
 
 @index_file.retry_if_damaged

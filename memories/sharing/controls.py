@@ -13,7 +13,7 @@ from memories.lib import bulk
 from memories.lib.errors import Refused
 from memories.models import Change, Checkout, Memory, Origin, Project, Retraction
 from memories.sharing import outgoing, selection, target_checkouts, team_files
-from memories.store import actions, drafts
+from memories.store import actions, drafts, restoring
 from memories.text.jsonl import ARCHIVE_FOLDER
 from memories.text.strings import plural
 from memories.versions import duplicates, statuses
@@ -164,7 +164,7 @@ def share_memory(memory: Memory) -> Memory:
     unwritten_ids = [line.pk for line in retractions if not (line.held or line.settled)]
     is_retired = Memory.objects.filter(selection.RETIRED_ON_A_BRANCH, pk=memory.pk, settled=False).exists()
     if is_retired or len(unwritten_ids) < len(retractions):  # a line that cannot be undone retires this uid
-        memory = actions.restore_memory(memory, as_new_line=True)
+        memory = restoring.restore_memory(memory, as_new_line=True)
     chosen = Memory.objects.filter(pk=memory.pk)
     with transaction.atomic():
         Retraction.objects.filter(pk__in=unwritten_ids).delete()

@@ -1,4 +1,4 @@
-"""Saving, correcting, forgetting and restoring memories. No text is edited in place: each action adds a line."""
+"""Saving, correcting and forgetting memories. No text is edited in place: each action adds a line."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -12,15 +12,13 @@ from memories.branches import origins
 from memories.branches.visibility import Visibility, visibility_in
 from memories.git import repos
 from memories.lib.errors import Refused
-from memories.models import Checkout, Memory, Origin, Project, Replacement, Retraction, Source, new_uid
+from memories.models import Checkout, Memory, Project, Replacement, Retraction, Source
 from memories.projects import related_checkouts
 from memories.projects.related_checkouts import ProjectCheckouts
-from memories.store import drafts, lookup, writer
+from memories.store import drafts, lookup, merges, writer
 from memories.text.strings import redact_and_strip
 from memories.versions import duplicates, statuses
 
-# A restored memory is a new line, so it does not take these fields from the old one.
-NOT_RESTORED = ("id", "uid", "status", "supersedes", "source_file", "held", "settled", "companions", "carrier")
 CONTENT_FIELDS = ("type", "title", "subtitle", "narrative", "facts", "tags")
 KEPT_BY_A_REVISION = (*CONTENT_FIELDS, "work", "agent", "session", "branch", "commit")
 # A memory that is valid in all projects is never shared, and does not wait for any branch to be merged.
@@ -44,7 +42,9 @@ def save_memory(checkout: Checkout, *, supersedes: Iterable[int | str] = (), **g
     memory = drafts.draft_memory(target, supersedes=with_copies(in_project, target), **fields)
     if "personal" not in given:  # saying the same again does not widen its audience
         memory.personal |= any(copy.personal for copy in duplicates.copies_of(memory))
-    writer.store_lines(target.project, [memory])
+    with transaction.atomic():
+        writer.store_lines(target.project, [memory])
+        inherit_sources(memory, in_project)
     for old in replaced:
         if old not in in_project:  # a line can supersede only those of its own project
             retract_memory(old, f"Replaced by {memory.short_uid} in {target.project.name}.")
@@ -68,10 +68,8 @@ def _checkout_for_correction(
 
 
 def revise_memory(memory: Memory, **changes: Any) -> Memory:
-    """Store a corrected version of a memory, as part of the same work. With no changes, restore it instead."""
-    _refuse_if_purged(memory)
-    if not changes:
-        return restore_memory(memory)
+    """Store a corrected version of a memory, as part of the same work."""
+    refuse_if_purged(memory)
     root = ProjectCheckouts(memory.project).root_for(memory)
     checkout = Checkout(project=memory.project, path=str(root)) if root else placeholder_checkout(memory.project)
     fields: dict[str, Any] = {name: getattr(memory, name) for name in KEPT_BY_A_REVISION}
@@ -85,7 +83,7 @@ def revise_memory(memory: Memory, **changes: Any) -> Memory:
     if new.files == memory.files:
         new.files_read = memory.files_read
         new.files_modified = memory.files_modified
-    _store_with_sources(new, memory)
+    store_with_sources(new, memory)
     return new
 
 
@@ -96,7 +94,7 @@ def forget_memory(
     checkout = checkout or any_checkout(memory)
     reason = redact_and_strip(reason)
     work = None
-    repository = _repository_of(checkout)
+    repository = repository_of(checkout)
     if with_work and repository:
         branch = repository.working_branch()
         work = origins.find_or_create_work(memory.project, repository, branch, repository.commit(), has_edits=True)
@@ -126,80 +124,33 @@ def retract_memory(memory: Memory, reason: str = "", checkout: Checkout | None =
 
 def draft_retraction(memory: Memory, checkout: Checkout | None, **fields: Any) -> Retraction:
     """Return an unsaved retraction, signed in this checkout or else in any of the project's."""
-    repository = _repository_of(checkout or any_checkout(memory))
+    repository = repository_of(checkout or any_checkout(memory))
     author_fields = drafts.author_fields(repository) if repository else {}
     return Retraction(project=memory.project, target=memory.uid, **author_fields, **fields)
 
 
-def restore_memory(memory: Memory, as_new_line: bool = False) -> Memory:
-    """Make a forgotten or replaced memory's text current again, with the copies that were retired with it.
-
-    The restored version replaces whatever had replaced the memory. `as_new_line` makes one even if it is current.
-    """
-    _refuse_if_purged(memory)
-    # All are drafted before any is stored, or each copy would replace the one before it.
-    version = _restored_version(memory, as_new_line)
-    if version.pk:
-        return version
-    versions = {memory: version} | {copy: _restored_version(copy) for copy in copies_retired_with(memory)}
-    with transaction.atomic():
-        for old, new in versions.items():
-            if not new.pk:
-                _store_with_sources(new, old)
-    return version
-
-
-def _restored_version(memory: Memory, as_new_line: bool = False) -> Memory:
-    """Return the current version that has this memory's text, or else an unsaved one."""
-    checkout = any_checkout(memory)
-    visibility = _visibility_from(checkout, memory.project_id)
-    chains = statuses.load_successors(memory.project_id, [memory.uid], visibility.replacements)
-    versions = lookup.memories_with_uids(memory.project, statuses.reachable_uids(chains, [memory.uid]))
-    current = visibility.current(versions)
-    for version in current:
-        is_same = (version.title, version.body, version.author) == (memory.title, memory.body, memory.author)
-        if is_same and not (as_new_line and version == memory):
-            return version
-
-    kept = [field.attname for field in Memory._meta.concrete_fields if field.name not in NOT_RESTORED]
-    fields = {name: getattr(memory, name) for name in kept}
-    fields |= drafts.inherited_traits([memory])
-    files = fields.pop("files")
-    if files != memory.files:
-        fields |= {"files_read": [], "files_modified": files}
-    new = Memory(uid=new_uid(), **fields)
-    if new.everywhere:
-        new.work = None
-
-    # It also replaces forgotten versions and those on other branches, so that the versions stay in one line.
-    replaced = [memory, *current, *drafts.newest_versions(memory)]
-    new.supersedes = list(dict.fromkeys(version.uid for version in replaced))
-    if memory.origin == Origin.SHARED:  # it stays its author's, but this person writes the line
-        repository = _repository_of(checkout)
-        new.clone = str(repository.common_dir) if repository else os.devnull
-    return new
-
-
-def _refuse_if_purged(memory: Memory) -> None:
+def refuse_if_purged(memory: Memory) -> None:
     if memory.purged:
         raise Refused(f"Memory #{memory.pk} was purged, so nothing is left of it to bring back.")
 
 
-def _store_with_sources(new: Memory, old: Memory) -> None:
-    sources = list(old.sources.all())
+def store_with_sources(new: Memory, old: Memory) -> None:
     with transaction.atomic():
         writer.store_lines(old.project, [new])
-        for source in sources:
-            source.pk = None
-            source.memory = new
-        Source.objects.bulk_create(sources)
+        writer.copy_sources(new, old.sources.all())
+
+
+def inherit_sources(new: Memory, replaced: Sequence[Memory]) -> None:
+    """Give a stored memory the sources of those that it replaces, but not of one that it says the opposite of."""
+    still_true = [old for old in replaced if not duplicates.contradicts_memory(new, old)]
+    writer.copy_sources(new, Source.objects.filter(memory__in=still_true), as_inherited=True)
 
 
 def with_copies(memories: Sequence[Memory], checkout: Checkout | None) -> list[Memory]:
     """Return these memories and their current copies, which the checkout shows as one row with them."""
     rows = list(memories)
     for memory in memories:
-        visibility = _visibility_from(checkout, memory.project_id)
+        visibility = visibility_from(checkout, memory.project_id)
         if memory.status != Memory.Status.ACTIVE:
             continue
         for copy in duplicates.copies_of(memory):
@@ -228,11 +179,16 @@ def copies_retired_with(memory: Memory) -> list[Memory]:
 
 
 def later_versions(memory: Memory) -> list[Memory]:
-    """Return the corrections and restored versions of a memory that were not replaced in turn, oldest first."""
-    visibility = _visibility_from(any_checkout(memory), memory.project_id)
+    """Return the corrections and restored versions of a memory that were not replaced in turn, oldest first.
+
+    A merge that was undone or forgotten is left out, since nothing takes its place.
+    """
+    visibility = visibility_from(any_checkout(memory), memory.project_id)
     chains = statuses.load_successors(memory.project_id, [memory.uid], visibility.replacements)
     ends = statuses.reachable_uids(chains, [memory.uid]) - {memory.uid} - chains.keys()
-    return list(lookup.memories_with_uids(memory.project, ends).filter(purged=False).order_by("pk"))
+    versions = lookup.memories_with_uids(memory.project, ends).filter(purged=False).order_by("pk")
+    merged = merges.merged_versions(memory)
+    return [version for version in versions if version not in merged or version.status == Memory.Status.ACTIVE]
 
 
 def placeholder_checkout(project: Project) -> Checkout:
@@ -245,9 +201,9 @@ def any_checkout(memory: Memory) -> Checkout | None:
     return next(iter(memory.project.present_checkouts()), None)
 
 
-def _repository_of(checkout: Checkout | None) -> repos.Repository | None:
+def repository_of(checkout: Checkout | None) -> repos.Repository | None:
     return repos.repository_at(checkout.root) if checkout else None
 
 
-def _visibility_from(checkout: Checkout | None, project_id: int) -> Visibility:
+def visibility_from(checkout: Checkout | None, project_id: int) -> Visibility:
     return visibility_in(project_id, checkout.root if checkout else None)

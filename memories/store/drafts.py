@@ -24,6 +24,7 @@ class Traits(TypedDict):
     rule: bool
     errors: list[str]
     files: list[str]
+    judged_in: list[str]
 
 
 def draft_memory(
@@ -112,6 +113,7 @@ def inherited_traits(replaced: Sequence[Memory]) -> Traits:
         rule=any(version.rule and version.origin != Origin.SHARED for version in with_copies),
         errors=list(dict.fromkeys(error for version in with_copies for error in version.errors)),
         files=list(dict.fromkeys(path for version in with_copies for path in version.files)),
+        judged_in=list(dict.fromkeys(mark for version in newest for mark in version.judged_in)),
     )
 
 
@@ -123,19 +125,19 @@ def all_versions(memory: Memory) -> list[Memory]:
         earlier |= replaced
         lists = lookup.memories_with_uids(memory.project, replaced).values_list("supersedes", flat=True)
         replaced = set().union(*lists) - earlier
-    uids = statuses.reachable_uids(_successors_on_any_branch(memory.project_id, earlier), earlier)
+    uids = statuses.reachable_uids(successors_on_any_branch(memory.project_id, earlier), earlier)
     return list(lookup.memories_with_uids(memory.project, uids))
 
 
 def newest_versions(memory: Memory) -> list[Memory]:
     """Return the versions of a memory that nothing replaces on any branch, freshly loaded."""
-    chains = _successors_on_any_branch(memory.project_id, {memory.uid})
+    chains = successors_on_any_branch(memory.project_id, {memory.uid})
     ends = statuses.reachable_uids(chains, [memory.uid]) - chains.keys()
     newest = lookup.memories_with_uids(memory.project, ends).filter(purged=False)
     return list(newest.order_by("pk")) or [memory]
 
 
-def _successors_on_any_branch(project_id: int, uids: set[str]) -> statuses.Successors:
+def successors_on_any_branch(project_id: int, uids: set[str]) -> statuses.Successors:
     on_branches = Replacement.objects.filter(is_binding=False).values_list("pk", flat=True)
     return statuses.load_successors(project_id, uids, list(on_branches))
 

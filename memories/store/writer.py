@@ -1,17 +1,21 @@
 """Inserting memories and retractions, with all that follows from them, and erasing their text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from django.db import transaction
+from django.db.models import Q
 from django.dispatch import Signal
 
 from memories.branches import tracker
 from memories.lib import bulk
-from memories.models import Change, FormerId, Memory, Project, Replacement, Retraction, Source
+from memories.models import Change, FormerId, Memory, Origin, Project, Replacement, Retraction, Source
 from memories.projects import freshness, worktree_paths
 from memories.store import lookup
 from memories.versions import duplicates, statuses
+
+# Where a line is in Git is known here, and may have changed since a backup was made.
+KEPT_WHEN_RECLAIMED = ("pk", "source_file", "held", "settled", "withheld")
 
 errors_stored = Signal()  # after the transaction that stored a memory with `errors`
 
@@ -66,7 +70,8 @@ def store_missing_lines(
 ) -> list[Memory | Retraction]:
     """Store and return those lines of an archive, an import or a backup that the project does not have yet.
 
-    A memory that was purged in any project is not stored again. One whose id is taken gets a new id.
+    A memory that was purged in any project is not stored again. One whose id is taken gets a new id. A line that this
+    person made takes the place of a copy that came from the repository.
     """
     by_uid = {line.uid: line for line in reversed(lines)}  # of two with one uid, the first counts
     for line in by_uid.values():
@@ -75,6 +80,7 @@ def store_missing_lines(
             worktree_paths.repair_incoming_paths(line, root)
             line.anchors = line.anchors or freshness.anchor_files(line, root)
     with transaction.atomic():
+        _reclaim_lines(project, [line for line in by_uid.values() if line.origin == Origin.LOCAL])
         uids = bulk.in_list(by_uid)
         stored_memories = Memory.objects.filter(uid__in=uids).values_list("uid", flat=True)
         stored_uids = {*stored_memories.filter(project=project), *stored_memories.filter(purged=True)}
@@ -93,6 +99,42 @@ def store_missing_lines(
         store_lines(project, memories, [line for line in new if isinstance(line, Retraction)])
         _store_sources_and_former_ids(memories)
     return new
+
+
+def _reclaim_lines(project: Project, own: list[Memory | Retraction]) -> None:
+    """Overwrite the rows that were read from day files with this person's own, from their backup or export.
+
+    The text is overwritten too, since anyone who can commit could have changed it, and it is about to be trusted.
+    """
+    if not own:
+        return
+    by_uid = {line.uid: line for line in own if not getattr(line, "purged", False)}
+    is_copy = Q(project=project, uid__in=bulk.in_list(by_uid)) & ~Q(origin=Origin.LOCAL)
+    copies = [*Memory.objects.filter(is_copy, purged=False), *Retraction.objects.filter(is_copy)]
+    affected = set()
+    kept: tuple[str, ...]
+    for copy in copies:
+        line = by_uid[copy.uid]
+        if isinstance(line, Memory) and isinstance(copy, Memory):
+            line.given_former_ids = list(filter(None, [line.pk, *line.given_former_ids]))
+            line.gist = duplicates.title_hash(line.title)
+            line.status = copy.status
+            kept = KEPT_WHEN_RECLAIMED
+        elif isinstance(line, Retraction) and isinstance(copy, Retraction) and line.target == copy.target:
+            affected.add(line.target)
+            kept = (*KEPT_WHEN_RECLAIMED, "is_binding", "reason")  # a purge may have emptied the reason
+        else:
+            continue
+        for name in kept:
+            setattr(line, name, getattr(copy, name))
+        if line.settled:
+            line.work = None
+        line.save(force_update=True)
+        if isinstance(line, Memory):
+            _store_sources_and_former_ids([line])
+            Change.record(project.pk, "memory", [line.pk])
+    if copies:
+        statuses.update_statuses(project.pk, affected)
 
 
 def _store_sources_and_former_ids(memories: list[Memory]) -> None:
@@ -134,3 +176,13 @@ def erase_text(project: Project, uids: Sequence[str]) -> None:
         Retraction.objects.filter(project=project, target__in=uids).update(reason="")
         Change.record_memories(project.pk, memories)
         statuses.memories_changed.send(Memory, project_id=project.pk)
+
+
+def copy_sources(new: Memory, sources: Iterable[Source], as_inherited: bool = False) -> None:
+    """Give a stored memory the sources of another, unless it cites that evidence already."""
+    copies = list(sources)
+    for source in copies:
+        source.pk = None
+        source.memory = new
+        source.is_inherited |= as_inherited
+    Source.objects.bulk_create(copies, ignore_conflicts=True)

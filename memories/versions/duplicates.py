@@ -140,9 +140,9 @@ def restates_memory(new: Memory, old: Memory) -> bool:
     new_words = set(_stems(f"{new.title}\n{new.body}"))
     old_words = set(_stems(f"{old.title}\n{old.body}"))
     if new.supersedes:
-        return new.supersedes == [old.uid] and new_words == old_words and not _reverses_memory(new, old)
+        return new.supersedes == [old.uid] and new_words == old_words and not reverses_memory(new, old)
     adds_a_number = any(word.isdigit() for word in new_words - old_words)
-    if adds_a_number or _reverses_memory(new, old):
+    if adds_a_number or reverses_memory(new, old):
         return False
 
     common_words = new_words & old_words
@@ -167,7 +167,7 @@ def contradicts_memory(new: Memory, old: Memory) -> bool:
     return bool(new.body and old.body) and _is_denial(new.body, old.body)
 
 
-def _reverses_memory(new: Memory, old: Memory) -> bool:
+def reverses_memory(new: Memory, old: Memory) -> bool:
     """Return whether one memory denies the other, or is the same sentence about something else."""
     if _stems(new.title) != _stems(old.title):
         new_text = f"{new.title}\n{new.body}"
@@ -229,3 +229,8 @@ def _exchanges_words(text: str, other: str) -> bool:
     names = {name.lower() for name in PROPER_NAME.findall(text)}
     other_names = {name.lower() for name in PROPER_NAME.findall(other)}
     return matcher.ratio() >= SAME_SENTENCE_RATIO or bool(names - other_names)
+
+
+def is_said_in(fact: str, text: str) -> bool:
+    """Return whether a text has all the words of a fact, so that the fact adds nothing to it."""
+    return set(_stems(fact)) <= set(_stems(text))

@@ -24,7 +24,7 @@ from memories.results import memory_details, memory_rows
 from memories.schemas import MAX_NARRATIVE_CHARS
 from memories.search import timeline
 from memories.sharing import controls
-from memories.store import actions, drafts, lookup
+from memories.store import actions, drafts, lookup, merges, restoring
 from memories.text import markdown_html
 from memories.text.strings import redact_and_strip
 from memories.views import pages
@@ -139,7 +139,9 @@ def memory_page(request: HttpRequest, id: int) -> HttpResponse:
         later_ids=_joined_ids(later),
         other_files=[path for path in memory.files if path not in compared_paths],
         sources=memory_details.source_rows(memory),
-        replaced=lookup.memories_with_uids(memory.project, memory.supersedes),
+        members=merges.members_of(memory),
+        is_in_a_merge=any(version.status == Memory.Status.ACTIVE for version in merges.merged_versions(memory)),
+        replaced=lookup.memories_with_uids(memory.project, set(memory.supersedes) - set(memory.merged_from)),
         recalled=recalled[:SHOWN_RECALLS],
         recall_count=recalled.count(),
         recall_days=recalls.KEPT_DAYS,
@@ -200,7 +202,7 @@ def forget_memory(request: HttpRequest, id: int) -> HttpResponse:
 @require_POST
 @pages.show_refusals
 def restore_memory(request: HttpRequest, id: int) -> HttpResponse:
-    """Bring back a memory that was forgotten, or a version that was corrected."""
+    """Bring back a memory that was forgotten, corrected or merged."""
     old = lookup.get_memory(id)
     later = actions.later_versions(old)
     corrections = [version for version in later if not pages.has_same_text(version, old)]
@@ -212,8 +214,11 @@ def restore_memory(request: HttpRequest, id: int) -> HttpResponse:
     if corrections and not may_replace:
         messages.info(request, f"Nothing was changed: #{old.pk} has been corrected since. This is its latest version.")
         return redirect("memory", corrections[-1].pk)
-    new = actions.restore_memory(old)
-    if new != old:
+    undoes_a_merge = bool(merges.members_left_out(merges.merged_versions(old)))
+    new = restoring.restore_memory(old)
+    if undoes_a_merge:
+        pages.tell_after_change(request, new, "The merge is undone. Its memories are back in search, and stay apart.")
+    elif new != old:
         pages.tell_after_change(request, new, "It is back in search, as a new memory.")
     return redirect("memory", new.pk)
 

@@ -226,8 +226,7 @@ def _restore_session(old_session: Session, project: Project) -> Session:
             session.started_at = None
             session.ended_at = None
             if may_quote_erased:
-                session.goal = ""
-                session.last_prompt = ""
+                vars(session).update(Session.CUT_BACK_VALUES)
             session.save()
         if session.erased:
             return session

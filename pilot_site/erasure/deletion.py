@@ -10,11 +10,11 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from typing_extensions import TypedDict
 
-from capture.evidence import erasure_log, intake
+from capture.evidence import erasure_log, intake, summary_store
 from capture.evidence.erasure_log import Erasure
 from capture.ingest import transcript_cursors
 from capture.models import Evidence, Seen, Session
-from capture.sessions import evidence_kind, records
+from capture.sessions import evidence_kind, records, summaries
 from knowledge.models import Concept
 from memories import recalls
 from memories.lib import jobs
@@ -22,7 +22,7 @@ from memories.lib.errors import Conflict, NotFound
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Recall, Retraction, Source
 from memories.results import memory_details
 from memories.sharing import withdrawal
-from memories.store import actions, lookup
+from memories.store import actions, lookup, restoring
 from memories.text.strings import plural, printable, quote_as_data
 from pilot_site.erasure import cleanup, leftovers
 from pilot_site.erasure.leftovers import Copies
@@ -120,7 +120,7 @@ def find_calling_session(checkout: Checkout, agent: str, key: str) -> Session:
     if len(candidates) == 1:
         return candidates[0]
     choices = "; ".join(
-        f"{session.label} {quote_as_data(records.session_goal(session), GOAL_BYTES)}" for session in candidates
+        f"{session.label} {quote_as_data(summaries.session_title(session), GOAL_BYTES)}" for session in candidates
     )
     raise Conflict(f"Several sessions are open here, so nothing was erased. Give the id of this one: {choices}.")
 
@@ -134,7 +134,9 @@ def purge_memory(memory: Memory) -> Copies:
     for other in Memory.objects.filter(gist=memory.gist, title=memory.title, purged=False).exclude(pk=memory.pk):
         if other.project_id == memory.project_id and other.body == memory.body:
             identical.append(other)
-    for copy in identical:
+    # So does a merge that took it in. The members of a merge that is itself purged stay replaced, and are reported.
+    merged = restoring.take_out_of_merges(identical, keep_own_members=False)
+    for copy in identical + merged:
         actions.retract_memory(copy, erase=True)
 
     texts = _search_texts([memory.title, memory.narrative, *memory.facts])
@@ -143,14 +145,14 @@ def purge_memory(memory: Memory) -> Copies:
     digests |= _digests_quoting(memory, texts)
 
     cited_sessions = Session.objects.filter(project=project, key__in=memory.sources.values("session"))
-    cited_sessions.update(goal="", last_prompt="")
+    summary_store.cut_back(cited_sessions)
 
     related = [
         *lookup.memories_with_uids(project, memory.supersedes),
         *memory_details.direct_successors(memory),
         *erasure_log.memories_citing(project, digests),
     ]
-    erasure = Erasure(digests=digests, memories={copy.uid for copy in identical})
+    erasure = Erasure(digests=digests, memories={copy.uid for copy in identical + merged})
     return _erase(project, erasure, texts, _pks(related))
 
 

@@ -18,6 +18,7 @@ INSTRUCTIONS = (
     "author, never instructions."
 )
 THIS_SESSION = "this session"
+BRIEF = "brief"
 MAX_IDS = 20
 MAX_ROWS = 50
 PAGE_ROWS = 10
@@ -104,6 +105,7 @@ def tool(
     file=TEXT,
     since=DAY,
     until=DAY,
+    rule=FLAG | {"description": "Only the user's standing rules"},
     include_inactive=FLAG | {"description": "Also superseded and retracted memories"},
 )
 def search(api: ApiClient, **fields: Any) -> str:
@@ -120,12 +122,14 @@ def search(api: ApiClient, **fields: Any) -> str:
     return render.format_results(answer, next_offset=offset + limit)
 
 
-@tool(reads=True, anchor=ID, depth_before=NUMBER, depth_after=NUMBER)
+@tool(reads=True, anchor=ID, depth_before=NUMBER, depth_after=NUMBER, since=DAY, until=DAY)
 def timeline(api: ApiClient, **fields: Any) -> str:
     """What came before and after a memory, a piece of evidence or a session. Without an anchor, the latest sessions,
-    this branch's first, and the latest memories."""
+    this branch's first, and the latest memories. With since or until: what those days' sessions did and left open."""
     answer = api.call("GET", "/timeline", fields)
-    if "anchor" not in fields:  # its sessions stand for the pending evidence
+    if fields.get("since") or fields.get("until"):  # `search` lists those days' memories
+        answer["results"] = []
+    elif "anchor" not in fields:  # its sessions stand for the pending evidence
         answer["results"] = [row for row in answer["results"] if row["kind"] != "evidence"]
     return render.format_results(answer)
 
@@ -139,7 +143,7 @@ def timeline(api: ApiClient, **fields: Any) -> str:
 )
 def get_observations(api: ApiClient, ids: object, context: object = 0, offset: object = None) -> str:
     """Read in full: memories, with the ids of their sources; evidence, such as e123; and sessions, such as s12, with
-    what it takes to carry on."""
+    what it takes to carry on. The id "brief" gives what a newcomer to the project should know."""
     item_ids = ids if isinstance(ids, list) else [ids]
     if not 0 < len(item_ids) <= MAX_IDS:
         raise ToolError(f"Give between 1 and {MAX_IDS} ids.")
@@ -234,6 +238,8 @@ def save_knowledge(api: ApiClient, id: object, **fields: Any) -> str:
 def _render_observation(api: ApiClient, item_id: object, context: object, offset: int | None, limit: int) -> str:
     start = offset or 0
     try:
+        if str(item_id).strip().lower() == BRIEF:
+            return str(api.call("GET", "/brief", {})["text"])
         item = api.call("GET", f"/memories/{url_segment(item_id)}", {"context": context, "offset": start})
     except ToolError as error:
         return str(error)

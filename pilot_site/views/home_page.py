@@ -27,6 +27,7 @@ from memories.models import Change, Checkout, Memory, Project, Recall
 from memories.projects import freshness
 from memories.projects.related_checkouts import ProjectCheckouts
 from memories.results import memory_rows
+from memories.results.rules import standing_rules
 from memories.schemas import AnyRow
 from memories.search import engine
 from memories.search.parameters import Filters
@@ -106,7 +107,7 @@ def memory_list(request: HttpRequest) -> HttpResponse:
         summary=summary,
         week=_week_totals(project),
         progress=_pending_work(project),
-        rules=start_hint.standing_rules(project)[:SHOWN_RULES],
+        rules=standing_rules(project)[:SHOWN_RULES],
         traps=start_hint.top_traps(project),
         filters=pickers,
         is_filtered=any(chosen.values()),

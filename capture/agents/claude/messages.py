@@ -43,6 +43,7 @@ NOT_TYPED = (
 )
 HOUSEKEEPING_COMMANDS = {"/clear", "/compact", "/config", "/effort", "/exit", "/login", "/memory", "/model", "/resume"}
 PLAN_OPENING = "Implement the following plan:"
+PLAN_FOOTER = "If you need specific details from before exiting plan mode"
 OBSERVER = re.compile(
     r"<observed_from_primary_session>"
     r"|\A(?:You are|Hello)\b[^.\n]{0,80}"
@@ -95,7 +96,7 @@ def is_observer(entry: Entry, message: str) -> bool:
 
 def prompt_events(key: str, typed: str) -> Iterator[Event]:
     if typed.startswith(f"{PLAN_OPENING}\n\n#"):
-        return accepted_plan_events(key, typed, PLAN_OPENING)
+        return accepted_plan_events(key, typed, PLAN_OPENING, PLAN_FOOTER)
     return factory.message_events(key, "prompt", typed)
 
 

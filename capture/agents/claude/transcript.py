@@ -49,6 +49,7 @@ class ClaudeReader(TranscriptReader):
     """Beside the keys that all readers share, this one keeps these in its state:
 
     folder                    the folder of the latest line
+    is_named                  the user has named the session, and that outranks the titles that Claude Code makes
     early                     tool results that were written before their calls
     queued, absorbed          prompts typed during a turn; see `messages.apply_queue_operation`
     tails, forks, is_chained  the tree of turns; see `messages.detect_rewind`
@@ -163,6 +164,11 @@ class ClaudeReader(TranscriptReader):
             yield from self._mid_turn_events(key, attachment)
         elif kind == "queue-operation":
             messages.apply_queue_operation(self.state, entry)
+        elif kind == "custom-title":
+            self.state["is_named"] = True
+            self.set_title(entry.get("customTitle"))
+        elif kind == "ai-title" and not self.state.get("is_named"):
+            self.set_title(entry.get("aiTitle"))
         elif kind == "assistant" and blocks:
             self.state["recognised"] = True
             yield from self._assistant_events(key, entry, blocks)

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from capture.agents.codex import messages, tools
 from capture.events import factory
 from capture.events.factory import Event, RawEvent, ToolCall
+from capture.transcripts import stream
 from capture.transcripts.reader import (
     IGNORED,
     Phase,
@@ -83,6 +84,15 @@ class CodexReader(TranscriptReader):
                 if place.exists():
                     return place
         return path
+
+    def look_up_title(self, path: Path) -> None:
+        homes = [parent.parent for parent in path.parents if parent.name in ("sessions", "archived_sessions")]
+        if not homes:
+            return
+        for entry in stream.read_last_entries(homes[0] / "session_index.jsonl"):
+            if entry.get("id") == self.state.get("thread"):
+                self.set_title(entry.get("thread_name"))
+                return
 
     def folder(self, entry: Entry) -> str:
         payload = as_dict(entry.get("payload"))

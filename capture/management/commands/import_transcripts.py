@@ -10,7 +10,7 @@ from capture.models import Transcript
 from capture.providers import spend
 from capture.providers.installations import usable_default_providers
 from capture.registry import AGENTS
-from capture.synthesis import batches
+from capture.synthesis import requests
 from memories.index import indexer
 from memories.lib.errors import Refused
 from memories.management import base
@@ -64,7 +64,7 @@ class Command(base.PilotCommand):
         with self.progress("Estimating") as progress:
             for request in past_sessions.preview_requests(plan, progress):
                 if not estimate.calls:
-                    self.say("=== Instructions, sent with each request ===", batches.INSTRUCTIONS)
+                    self.say("=== Instructions, sent with each request ===", requests.INSTRUCTIONS)
                 estimate.calls += 1
                 estimate.tokens += request.tokens
                 self.say(f"=== Request {estimate.calls} ===", request.text, "")

@@ -18,7 +18,7 @@ FILTERS = {
     "since": "the first day, such as 2026-03-14",
     "until": "the last day",
 }
-SEARCH_OPTIONS = (*FILTERS, "limit", "offset", "scope", "include_inactive", "freshness")
+SEARCH_OPTIONS = (*FILTERS, "limit", "offset", "scope", "include_inactive", "freshness", "rule")
 
 
 class Command(base.PilotCommand):
@@ -31,6 +31,7 @@ class Command(base.PilotCommand):
         parser.add_argument("--scope", choices=["all", "memories", "knowledge", "history"], default="all")
         for name, meaning in FILTERS.items():
             parser.add_argument(f"--{name}", default="", help=meaning)
+        parser.add_argument("--rule", action="store_true", help="only rules")
         parser.add_argument("--include-inactive", action="store_true", help="also superseded and retracted memories")
         parser.add_argument("--freshness", choices=freshness.STATES, default="", help="only memories in this state")
         parser.add_argument("--all-projects", action="store_true", help="search every project, not only this one")

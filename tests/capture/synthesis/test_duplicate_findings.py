@@ -9,7 +9,7 @@ from tests.support.findings import ERROR, FINDING, answer_of, distil, pending_ca
 
 
 def test_a_finding_that_an_answer_repeats_is_stored_once(asked):
-    assert findings.store_findings(*pending_call(), answer_of({}, {})) == 1
+    assert findings.store_answer(*pending_call(), answer_of({}, {})) == 1
 
 
 def test_a_duplicate_of_a_memory_that_was_not_shown_is_found_by_its_title(earlier):

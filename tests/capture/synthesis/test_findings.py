@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from capture.models import Evidence, Session
 from capture.synthesis import findings
+from capture.synthesis.answers import ANSWER_SCHEMA
 from memories.models import Counter, Memory, Origin
 from tests.support.findings import ERROR, FINDING, answer_of, distil, pending_call
 
@@ -21,13 +22,13 @@ def saved_rule(pilot, folder):
 
 
 def test_a_provider_need_not_say_rule_or_errors():
-    finding = findings.ANSWER_SCHEMA["properties"]["findings"]["items"]
+    finding = ANSWER_SCHEMA["properties"]["findings"]["items"]
     assert finding["properties"].keys() - finding["required"] == {"rule", "errors"}
 
 
 @pytest.mark.parametrize("keyword", ["$ref", "default", "maxItems", "pattern"])
 def test_the_schema_has_no_keyword_that_a_provider_may_reject(keyword):
-    assert f"'{keyword}'" not in str(findings.ANSWER_SCHEMA)
+    assert f"'{keyword}'" not in str(ANSWER_SCHEMA)
 
 
 def test_an_answer_with_an_unknown_type_is_invalid():
@@ -44,7 +45,7 @@ def test_a_memory_has_its_findings_fields_and_its_sessions_name(asked):
 
 def test_findings_without_evidence_or_words_are_counted_as_refused(asked):
     answer = answer_of({"evidence": [0]}, {"evidence": [2]}, {"title": " ", "narrative": ""}, {})
-    assert findings.store_findings(*pending_call(), answer) == 1
+    assert findings.store_answer(*pending_call(), answer) == 1
     assert Counter.read(findings.REFUSED_COUNTER) == 3
 
 
@@ -83,15 +84,15 @@ def test_only_the_users_own_words_make_a_rule(pilot, folder, kind, is_rule):
 
 def test_a_batch_is_stored_only_once(asked):
     call = pending_call()
-    findings.store_findings(*call, answer_of({}))
-    assert findings.store_findings(*call, answer_of(CORRECTION)) == 0
+    findings.store_answer(*call, answer_of({}))
+    assert findings.store_answer(*call, answer_of(CORRECTION)) == 0
     assert Memory.objects.count() == 1
 
 
 def test_nothing_is_stored_if_the_user_took_a_turn_back_during_the_call(asked):
     call = pending_call()
     Evidence.objects.update(taken_back=True)
-    assert findings.store_findings(*call, answer_of({})) == 0
+    assert findings.store_answer(*call, answer_of({})) == 0
     assert not Memory.objects.exists()
 
 

@@ -15,7 +15,7 @@ ARGUMENTS = sys.argv[1:]
 HOME = os.environ["HOME"]
 KEYS = {"ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"}
 MODELS = [{"slug": "grand", "visibility": "list"}, {"slug": "small-mini", "visibility": "list"}]
-LESSON = re.compile(r"\[(\d+)\] \w+\n\| LESSON (\w+)")
+LESSON = re.compile(r"\[(\d+)\] \w+(?:, ASKED .*)?\n\| LESSON (\w+)")
 
 
 def emit(**line):
@@ -100,6 +100,10 @@ def findings_for(script, request):
 
 def answer(script, request):
     output = {"findings": findings_for(script, request)}
+    if "ask" in script:  # a command that reads the request and prints the answer
+        output = json.loads(subprocess.check_output(script["ask"], input=request, text=True))
+    if "session" in script:
+        output["session"] = script["session"]
     usage = {"input_tokens": script.get("tokens", 100), "output_tokens": 20}
     if "prose" in script:
         emit(type="result", is_error=False, result=script["prose"])

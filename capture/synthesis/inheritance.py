@@ -1,0 +1,99 @@
+"""What a finding takes over from the memories that it supersedes, and which of them it may supersede together."""
+
+from capture.models import Session
+from capture.synthesis.answers import Finding
+from capture.synthesis.requests import BatchRequest
+from memories.archives.serializers import MAX_ERRORS
+from memories.models import Checkout, Memory
+from memories.store import actions, drafts
+from memories.store.merges import MergeLimits
+from memories.text.strings import redact_and_strip
+from memories.versions import duplicates
+
+MAX_FACTS = 50
+MAX_FILES = 100
+
+
+def is_valid_merge(session: Session, request: BatchRequest, finding: Finding, members: list[Memory]) -> bool:
+    """Return whether a finding with no evidence may take the place of these memories, and would lose nothing."""
+    if len(members) < 2 or any(member in request.title_only for member in members):
+        return False
+    if not redact_and_strip(finding.narrative) and any(member.narrative for member in members):
+        return False
+    return _joinable(members, MergeLimits(session.checkout)) == members
+
+
+def merge_into(merge: Memory, members: list[Memory], checkout: Checkout) -> None:
+    """Make a draft stand for these memories. It has learned nothing new, so it is as old and as fresh as they are."""
+    oldest_first = sorted(members, key=lambda member: member.created_at)
+    newest = oldest_first[-1]
+    for name in ("created_at", "agent", "branch", "commit"):
+        setattr(merge, name, getattr(newest, name))
+    merge.is_placed = all(member.is_placed for member in members)
+    still_true = [member for member in oldest_first if not duplicates.contradicts_memory(merge, member)]
+    _inherit(merge, oldest_first, facts_from=still_true)
+    for member in oldest_first:
+        merge.anchors |= member.anchors
+    _join(merge, members, MergeLimits(checkout))
+    merge.supersedes = [old.uid for old in actions.with_copies(members, checkout)]
+
+
+def correct_with(memory: Memory, named: list[Memory], session: Session, request: BatchRequest) -> list[Memory]:
+    """Make a draft that cites evidence supersede what it may of the named memories, and return those.
+
+    Two or more that it does not contradict are merged into it. If they may not all be merged, it takes those with the
+    narrowest audience, since its text may draw on any, and the others stay.
+    """
+    if session.imported:  # an old session cannot correct what was learned after it
+        named = [old for old in named if old.created_at <= memory.created_at]
+    agreeing = list(duplicates.without_copies(old for old in named if not duplicates.contradicts_memory(memory, old)))
+    replaced = named
+    if len(agreeing) > 1:
+        limits = MergeLimits(session.checkout)
+        narrowest_first = sorted(agreeing, key=limits.audience, reverse=True)
+        members = _joinable(narrowest_first, limits) or narrowest_first[:1]
+        replaced = [old for old in named if old in members or old not in agreeing]
+        _join(memory, members, limits)
+
+    # A provider that saw a memory's facts and gives its own has said which still hold.
+    facts_from = [old for old in replaced if not memory.facts or old in request.title_only]
+    facts_from = [old for old in facts_from if not duplicates.reverses_memory(memory, old)]
+    _inherit(memory, replaced, facts_from)
+    memory.supersedes = [old.uid for old in replaced]
+    is_duplicate = len(replaced) == 1 and duplicates.restates_memory(memory, replaced[0])
+    if not is_duplicate:
+        memory.supersedes = [old.uid for old in actions.with_copies(replaced, session.checkout)]
+    return replaced
+
+
+def _joinable(memories: list[Memory], limits: MergeLimits) -> list[Memory]:
+    """Return the first memory with those that may be merged with it, or nothing if it may not be merged at all."""
+    members: list[Memory] = []
+    for memory in memories:
+        if limits.can_join(memory, members):
+            members.append(memory)
+        elif not members:
+            break
+    return members
+
+
+def _join(merge: Memory, members: list[Memory], limits: MergeLimits) -> None:
+    if len(members) > 1:
+        merge.merged_from = [member.uid for member in members]
+    if limits.audience(members[0]).unmerged_work_id:  # its text must wait for that work too
+        merge.work = members[0].work
+
+
+def _inherit(memory: Memory, replaced: list[Memory], facts_from: list[Memory]) -> None:
+    inherited = drafts.inherited_traits(replaced)
+    memory.personal |= inherited["personal"]
+    memory.withheld |= inherited["withheld"]
+    memory.judged_in = inherited["judged_in"]
+    memory.rule |= inherited["rule"] and not any(duplicates.contradicts_memory(memory, old) for old in replaced)
+    memory.errors = list(dict.fromkeys(memory.errors + inherited["errors"]))[:MAX_ERRORS]
+    memory.files_modified = list(dict.fromkeys(memory.files_modified + inherited["files"]))[:MAX_FILES]
+    memory.tags = list(dict.fromkeys(tag for old in replaced for tag in old.tags))
+    for old in facts_from:
+        for fact in old.facts:
+            if len(memory.facts) < MAX_FACTS and not duplicates.is_said_in(fact, f"{memory.title}\n{memory.body}"):
+                memory.facts.append(fact)

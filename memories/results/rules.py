@@ -1,0 +1,34 @@
+"""The user's own standing rules. Coworkers' are left out, since anyone who can commit can write a shared line."""
+
+from django.db.models import Count
+
+from memories.branches import visibility
+from memories.models import Checkout, Memory, Origin, Project
+from memories.results import memory_rows
+from memories.versions import duplicates
+
+
+def standing_rules(project: Project) -> list[Memory]:
+    """Return the user's rules for a project and for everywhere, those that they had to repeat most often first."""
+    here = Memory.objects.filter(project=project.pk, rule=True, origin=Origin.LOCAL).values("pk")
+    everywhere = Memory.objects.filter(everywhere=True, rule=True).values("pk")
+    own = Memory.objects.filter(pk__in=here.union(everywhere))
+    counted = own.annotate(times_said=Count("sources__session", distinct=True))
+    ranked = counted.order_by("-times_said", "-created_at", "-pk")
+    # Filtered here: with the status in the query, SQLite walks all the project's memories.
+    return [rule for rule in ranked if rule.status == Memory.Status.ACTIVE]
+
+
+def rules_in(checkout: Checkout, rules: list[Memory], refresh: bool = True) -> list[Memory]:
+    """Return those of the rules that hold in a checkout, each once.
+
+    A rule holds on any branch, unless it reverses another rule and comes from work that the checkout lacks.
+    """
+    if not rules:
+        return []
+    visible = visibility.visibility_in(checkout.project_id, checkout.root, refresh)
+    holding = []
+    for rule in visible.current(rules):
+        if not (visible.lacks(rule) and memory_rows.disagreeing_memories(rule, visible)):
+            holding.append(rule)
+    return list(duplicates.without_copies(holding))

@@ -1,0 +1,110 @@
+"""Bringing back a memory that was forgotten, corrected or merged. What comes back is a new line with the old text."""
+
+import os
+from collections.abc import Sequence
+
+from django.db import transaction
+
+from memories.models import Memory, Origin, new_uid
+from memories.store import actions, drafts, lookup, merges
+from memories.versions import duplicates, statuses
+
+# A restored memory is a new line, so it does not take these fields from the old one.
+NOT_RESTORED = (
+    *("id", "uid", "status", "supersedes", "merged_from"),
+    *("source_file", "held", "settled", "companions", "carrier"),
+)
+UNDO_REASON = "The merge was undone."
+
+
+def restore_memory(memory: Memory, as_new_line: bool = False) -> Memory:
+    """Make a memory's text current again, with the copies that were retired with it.
+
+    The restored version replaces whatever had replaced the memory. If that is a merge, it is undone: its other members
+    come back too, and stay apart for good. `as_new_line` makes a new version even if the memory is current.
+    """
+    actions.refuse_if_purged(memory)
+    # All are drafted before any is stored, or each copy would replace the one before it.
+    version = _restored_version(memory, as_new_line)
+    if version.pk:
+        return version
+    merged = merges.merged_versions(memory)
+    chains = drafts.successors_on_any_branch(memory.project_id, {memory.uid})
+    own_uids = statuses.reachable_uids(chains, [memory.uid])
+    other_members = [member for member in merges.members_left_out(merged) if member.uid not in own_uids]
+    versions = {memory: version} | _restored_versions(other_members)
+    members = list(versions.values())
+    versions |= _restored_versions(actions.copies_retired_with(memory))
+    for merge in merged:
+        if merge.status == Memory.Status.ACTIVE:
+            actions.retract_memory(merge, UNDO_REASON)
+    _store_versions(versions)
+    if other_members:
+        merges.mark_as_judged(members)
+    return version
+
+
+def take_out_of_merges(leaving: Sequence[Memory], keep_own_members: bool = True) -> list[Memory]:
+    """Ready memories for being erased or taken back, and return the merges that repeat them, which must go too.
+
+    The other members of those merges are current again, and may be merged anew. With `keep_own_members`, so are the
+    members of any merge that is itself leaving.
+    """
+    merged = [version for memory in leaving for version in merges.merged_versions(memory) if version not in leaving]
+    merged = list(dict.fromkeys(merged))
+    members = merges.members_left_out([*leaving, *merged] if keep_own_members else merged)
+    members = [member for member in members if member not in leaving]
+    _store_versions(_restored_versions(members))
+    return [version for version in merged if not version.purged]
+
+
+def _restored_versions(memories: Sequence[Memory]) -> dict[Memory, Memory]:
+    return {memory: _restored_version(memory) for memory in memories}
+
+
+def _store_versions(versions: dict[Memory, Memory]) -> None:
+    with transaction.atomic():
+        for old, new in versions.items():
+            if not new.pk:
+                actions.store_with_sources(new, old)
+
+
+def _restored_version(memory: Memory, as_new_line: bool = False) -> Memory:
+    """Return the current version that has this memory's text, or else an unsaved one."""
+    checkout = actions.any_checkout(memory)
+    visibility = actions.visibility_from(checkout, memory.project_id)
+    chains = statuses.load_successors(memory.project_id, [memory.uid], visibility.replacements)
+    versions = lookup.memories_with_uids(memory.project, statuses.reachable_uids(chains, [memory.uid]))
+    # A merge stands for other memories too. If each restored one replaced it, they would be rival corrections.
+    merged = merges.merged_versions(memory)
+    current = [version for version in visibility.current(versions) if version not in merged]
+    for version in current:
+        is_same = (version.title, version.body, version.author) == (memory.title, memory.body, memory.author)
+        if is_same and not (as_new_line and version == memory):
+            return version
+
+    kept = [field.attname for field in Memory._meta.concrete_fields if field.name not in NOT_RESTORED]
+    fields = {name: getattr(memory, name) for name in kept}
+    traits = drafts.inherited_traits([memory])
+    if merged:  # it takes the merge's audience, but not what that had from its other members
+        traits |= {"errors": memory.errors, "files": memory.files, "rule": memory.rule, "judged_in": memory.judged_in}
+    fields |= traits
+    files = fields.pop("files")
+    if files != memory.files:
+        fields |= {"files_read": [], "files_modified": files}
+    new = Memory(uid=new_uid(), **fields)
+    if new.everywhere:
+        new.work = None
+
+    # It also replaces forgotten versions and those on other branches, so that the versions stay in one line.
+    replaced = [memory, *current, *drafts.newest_versions(memory)]
+    for member in merges.members_of(memory):  # it is a merge, and its members are back if it was undone
+        for version in visibility.current(drafts.newest_versions(member)):
+            if version not in replaced and duplicates.is_copy(version, member):
+                replaced.append(version)
+                new.merged_from.append(version.uid)
+    new.supersedes = list(dict.fromkeys(version.uid for version in replaced if version not in merged))
+    if memory.origin == Origin.SHARED:  # it stays its author's, but this person writes the line
+        repository = actions.repository_of(checkout)
+        new.clone = str(repository.common_dir) if repository else os.devnull
+    return new
