@@ -61,22 +61,24 @@ def session_title(session: Session) -> str:
 
 def _title_candidates(session: Session) -> Iterator[str]:
     """Yield titles, the best first. Any of them may be empty."""
-    yield _as_title(session.title)
-    yield _as_title(session.agent_title)
+    yield title_from(session.title)
+    yield title_from(session.agent_title)
     prompts = main_thread(session, Evidence.Kind.PROMPT)
     stated_goal = prompts.filter(text__startswith=GOAL_COMMAND).last()
     if stated_goal:
-        yield _as_title(stated_goal.text)
+        yield title_from(stated_goal.text)
     earliest = list(prompts[:CANDIDATE_MESSAGES])
     requests = [prompt.text for prompt in earliest if _is_request(prompt)]
     boilerplate = _boilerplate_lines(session) if requests else set()
     for text in requests:
-        yield _as_title(text, boilerplate)
-    reply = last_reply(session)
-    if reply:
-        yield _as_title(reply.text)
+        yield title_from(text, boilerplate)
+    first_reply = main_thread(session, Evidence.Kind.REPLY).first()
+    if first_reply and first_reply.text.startswith(factory.PLAN_HEADINGS):  # its heading only said "Plan"
+        yield title_from(first_reply.text)
+    if reply := last_reply(session):
+        yield title_from(reply.text)
     for prompt in earliest:
-        yield _as_title(prompt.text)
+        yield title_from(prompt.text)
     step = session.evidence.filter(taken_back=False).order_by("at", "pk").first()
     if step:
         yield one_line(NOT_PROSE.sub(" ", step.headline), TITLE_CHARS)
@@ -86,7 +88,7 @@ def _is_request(prompt: Evidence) -> bool:
     return not factory.is_small_talk(prompt) and not prompt.text.startswith(factory.ANSWERS)
 
 
-def _as_title(text: str, boilerplate: Collection[str] = ()) -> str:
+def title_from(text: str, boilerplate: Collection[str] = ()) -> str:
     """Return the opening words of a text's prose, or its heading if it opens with one."""
     title = ""
     for line in _prose_lines(text):

@@ -56,8 +56,11 @@ def correct_with(memory: Memory, named: list[Memory], session: Session, request:
         _join(memory, members, limits)
 
     # A provider that saw a memory's facts and gives its own has said which still hold.
-    facts_from = [old for old in replaced if not memory.facts or old in request.title_only]
-    facts_from = [old for old in facts_from if not duplicates.reverses_memory(memory, old)]
+    facts_from = []
+    for old in replaced:
+        is_reversed = duplicates.reverses_memory(memory, Memory(title=old.title, narrative=old.narrative))
+        if not is_reversed and (not memory.facts or old in request.title_only):
+            facts_from.append(old)
     _inherit(memory, replaced, facts_from)
     memory.supersedes = [old.uid for old in replaced]
     is_duplicate = len(replaced) == 1 and duplicates.restates_memory(memory, replaced[0])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from django.db import transaction
 from django.db.models import QuerySet
 
-from capture.evidence import erasure_log, intake
+from capture.evidence import erasure_log, intake, summary_store
 from capture.evidence.erasure_log import Erasure
 from capture.models import Evidence, Seen, Session, Trap
 from capture.transcripts import reader
@@ -228,6 +228,9 @@ def _restore_session(old_session: Session, project: Project) -> Session:
             if may_quote_erased:
                 vars(session).update(Session.CUT_BACK_VALUES)
             session.save()
+        elif old_session.title and not (session.title or session.is_cut_back or may_quote_erased):
+            summary = {name: getattr(old_session, name) for name in ("title", "outcome", "open_items")}
+            summary_store.store_summary(session, **summary)  # as when its transcript was imported before the restore
         if session.erased:
             return session
         for transcript in old_session.transcripts.all():

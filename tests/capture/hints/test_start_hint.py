@@ -2,6 +2,8 @@
 
 import pytest
 
+from capture.client import saved_hints as client_hints
+from capture.hints import saved_hints
 from tests.support import findings
 from tests.support.machine import archive_line, claude_lines
 from tests.support.sessions import LIMIT, failing, passing
@@ -28,8 +30,34 @@ def test_a_rule_that_the_user_stated_is_named_at_the_start(project, rule):
     assert f'#1000001 "{UV}"' in project.context()
 
 
-def test_a_subagent_is_not_told_the_rules(project, rule):
-    assert project.context(subagent="a1") == ""
+@pytest.mark.parametrize("subagent", ["", "a1"])
+def test_all_rules_are_told(project, subagent):
+    titles = [f"Always follow convention number {number}" for number in range(12)]
+    for title in titles:
+        project.save(title, rule=True)
+
+    hint = project.context(subagent=subagent)
+
+    assert all(f'"{title}"' in hint for title in titles)
+    assert "more" not in hint
+
+
+def test_rules_that_do_not_fit_are_counted_with_a_way_to_list_them(pilot, project):
+    for number in range(40):
+        project.save(f"Always follow the long and winding convention with the number {number}", rule=True)
+
+    answer = pilot.ok("POST", "/context", {"cwd": project.folder, "agent": "other", "session": "new"})
+
+    assert f"And {40 - len(answer['ids'])} more. The search tool with rule=true" in answer["text"]
+    assert len(answer["text"].encode()) <= 1700
+
+
+def test_a_subagent_is_told_the_rules_while_the_server_is_down(pilot, project, rule):
+    saved_hints.save_hook_files()
+
+    location = client_hints.GitLocation(str(project.folder))
+
+    assert UV in client_hints.saved_start_hint(str(pilot.data), location, saved_hints.SUBAGENT_PREFIX)
 
 
 def test_a_rule_must_cite_the_user(project):
@@ -74,5 +102,5 @@ def test_the_fullest_start_hint_stays_within_its_budget(pilot, shop, capture):
 
     answer = pilot.ok("POST", "/context", {"cwd": shop, "agent": "other", "session": "new"})
 
-    assert len(answer["ids"]) == 7  # three rules, three traps and a session
-    assert len(answer["text"].encode()) <= 1200
+    assert {str(id)[0] for id in answer["ids"]} == {"1", "e", "s"}  # rules, traps and a session
+    assert len(answer["text"].encode()) <= 1700

@@ -49,6 +49,8 @@ def test_a_round_trip_keeps_every_field_of_a_memory(pilot, shop, round_trip):
         tags=["money"],
         files_read=["/etc/hosts"],
         supersedes=["earlier"],
+        merged_from=["earlier"],
+        judged_in=["mark"],
         rule=True,
         errors=["ValueError: no cents"],
     )

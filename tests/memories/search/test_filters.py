@@ -40,3 +40,14 @@ def test_retired_memories_are_left_out(pilot, shop, retired):
 def test_retired_memories_are_found_on_request(pilot, shop, retired):
     titles = pilot.titles(shop, "queue", include_inactive=True)
     assert sorted(titles) == ["Queue on Redis", "Queue on SQLite", "Queue on paper"]
+
+
+def test_the_rule_filter_lists_only_rules(pilot, folder):
+    pilot.save(folder, "Keep money in cents", rule=True)
+    pilot.save(folder, "Money was a cent short")
+    pilot.tell(folder, "Is money in cents?")
+
+    assert pilot.titles(folder, rule=True) == ["Keep money in cents"]
+    assert pilot.titles(folder, "money", rule=True) == ["Keep money in cents"]
+    assert pilot.cli("search", "--rule", "--project", folder).count("\n") == 1
+    assert pilot.tool(folder, "search", rule=True).startswith("#1000001 Keep money")

@@ -1,0 +1,76 @@
+"""A request says which prompts the user has also made in earlier sessions."""
+
+import re
+
+import pytest
+
+CHANGELOG = "Please update the changelog as well."
+
+
+@pytest.fixture
+def marks(pilot, project, claude):
+    def after(*prompts):
+        """Each prompt is in a session of its own. Returns the marks in the last one's request."""
+        for number, prompt in enumerate(prompts):
+            project.post(("prompt", prompt), ("reply", "The invoices are numbered."), session=f"s{number}")
+        project.flush()
+        return re.findall(r"ASKED BEFORE.*", pilot.requests()[-1]["text"])
+
+    return after
+
+
+def test_a_request_is_marked_with_the_number_of_earlier_sessions(marks):
+    assert marks(CHANGELOG, "Update the changelog", CHANGELOG) == ["ASKED BEFORE in 2 earlier sessions"]
+
+
+def test_the_first_time_is_not_marked_though_a_later_session_is_stored(pilot, marks):
+    marks(CHANGELOG, CHANGELOG)
+
+    assert "ASKED BEFORE" not in pilot.requests()[0]["text"]
+
+
+def test_a_wish_at_the_end_of_a_longer_prompt_is_named(marks):
+    [mark] = marks(f"Add gift cards. {CHANGELOG}", f"Make refunds partial. {CHANGELOG}")
+
+    assert mark.endswith(f': "{CHANGELOG}"')
+
+
+def test_the_same_wish_in_other_words_is_marked(model, marks):
+    assert marks(CHANGELOG, "Now add an entry to the changelog.")
+
+
+def test_a_request_in_another_script_is_marked(marks):
+    assert marks("Обнови список изменений", "Исправь налоги. Обнови список изменений")
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Looks good, commit and push",
+        "Yes, go ahead and implement the plan.",
+        "Implement the following plan: Update the docs",
+        'Asked "Which database?", the user answered: SQLite',
+        "/review",
+        "Спасибо!",
+        "```\nTypeError: rate is a float\n```",
+    ],
+)
+def test_a_go_ahead_small_talk_or_pasted_text_is_no_request(marks, prompt):
+    assert marks(prompt, prompt) == []
+
+
+def test_another_request_about_the_same_thing_is_not_marked(model, marks):
+    assert marks("Why is the changelog not in the published package?", CHANGELOG) == []
+
+
+def test_asking_twice_in_one_session_is_not_marked(pilot, project, claude):
+    project.post(("prompt", CHANGELOG), ("prompt", CHANGELOG))
+    project.flush()
+
+    assert "ASKED BEFORE" not in pilot.requests()[0]["text"]
+
+
+def test_another_projects_requests_do_not_count(pilot, shop, marks):
+    pilot.tell(shop, CHANGELOG)
+
+    assert marks(CHANGELOG) == []
