@@ -19,6 +19,7 @@ SESSIONS_IN_BUDGET = 10
 MIN_SUMMARY_CHARS = 90
 INDENT = "  "
 MAX_DISAGREEMENTS = 3
+MAX_SOURCES = 12
 LIST_ITEM_CHARS = 60
 AUTHOR_CHARS = 36
 CONCEPT_SNIPPET_CHARS = 200
@@ -76,7 +77,7 @@ def format_session_summary(session: Json, room: int, with_checkout: bool = False
     open_line = ""
     if session.get("open_items"):
         limit = left - min(len(outcome), left // 3)
-        open_line = _single_line("Open: " + "; ".join(session["open_items"]), limit)
+        open_line = _single_line("Open: " + "; ".join(item.rstrip(".") for item in session["open_items"]), limit)
     for text in (_single_line(outcome, left - len(open_line)), open_line):
         if text:
             lines.append(INDENT + text)
@@ -173,7 +174,9 @@ def format_memory(memory: Json) -> str:
     origin = [memory["agent"], memory["branch"], memory["commit"][:COMMIT_CHARS], memory["source_file"]]
     if any(origin):
         parts.append("From: " + ", ".join(filter(None, origin)))
-    for source in memory["sources"]:
+    if len(memory["sources"]) > MAX_SOURCES:
+        parts.append(f"The latest {MAX_SOURCES} of its {len(memory['sources'])} sources:")
+    for source in memory["sources"][-MAX_SOURCES:]:
         if "id" in source:
             excerpt = _single_line(source["excerpt"], EXCERPT_CHARS)
             parts.append(f"Source {source['id']} ({source['kind']}): {excerpt}")

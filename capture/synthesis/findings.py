@@ -12,6 +12,7 @@ from capture.sessions import summaries
 from capture.synthesis import attribution, batches, groups, inheritance
 from capture.synthesis.answers import Answer, Finding, SessionSummary
 from capture.synthesis.requests import BatchRequest
+from capture.traps.known_errors import memory_ids_for_output
 from memories.archives.serializers import MAX_ERROR_CHARS, MAX_ERRORS
 from memories.branches import tracker
 from memories.index import analyzer
@@ -249,12 +250,11 @@ def _add_sources(session: Session, memory: Memory, cited: list[Evidence]) -> Non
 
 
 def _enrich_original(old: Memory, duplicate: Memory) -> None:
-    """Revise a memory if its duplicate is the first to name its error, or to show that it is a rule."""
-    new_errors = [error for error in duplicate.errors if error not in old.errors]
-    errors = (old.errors + new_errors)[:MAX_ERRORS]
-    names_first_error = new_errors and not old.errors
+    """Revise a memory if its duplicate names an error by which it would not be found, or shows that it is a rule."""
+    new_errors = [error for error in duplicate.errors if old.pk not in memory_ids_for_output(old.project, error)]
+    errors = list(dict.fromkeys(old.errors + new_errors))[:MAX_ERRORS]
     makes_a_rule = duplicate.rule and not old.rule
-    if not (names_first_error or makes_a_rule):
+    if errors == old.errors and not makes_a_rule:
         return
     old.refresh_from_db()
     if old.origin == Origin.LOCAL and old.status == Memory.Status.ACTIVE:

@@ -71,8 +71,12 @@ def _group_around(seed: Memory, finder: similarity.SimilarMemories, limits: merg
     candidates = _load_candidates(seed.project, pks)
     members = [seed]
     for pk in pks:
-        if pk in candidates and len(members) < MAX_MEMBERS and limits.can_join(candidates[pk], members):
-            members.append(candidates[pk])
+        if pk not in candidates or len(members) == MAX_MEMBERS:
+            continue
+        candidate = candidates[pk]
+        was_judged = any(mark in member.judged_in for member in members for mark in candidate.judged_in)
+        if not was_judged and limits.can_join(candidate, members):
+            members.append(candidate)
     if len(members) == 1:
         return []
     return sorted(members, key=lambda member: (member.created_at, member.pk))

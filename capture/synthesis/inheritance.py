@@ -5,7 +5,7 @@ from capture.synthesis.answers import Finding
 from capture.synthesis.requests import BatchRequest
 from memories.archives.serializers import MAX_ERRORS
 from memories.models import Checkout, Memory
-from memories.store import actions, drafts
+from memories.store import actions, drafts, merges
 from memories.store.merges import MergeLimits
 from memories.text.strings import redact_and_strip
 from memories.versions import duplicates
@@ -62,6 +62,7 @@ def correct_with(memory: Memory, named: list[Memory], session: Session, request:
         if not is_reversed and (not memory.facts or old in request.title_only):
             facts_from.append(old)
     _inherit(memory, replaced, facts_from)
+    memory.judged_in = merges.users_marks(memory.judged_in)  # it says something new, which no provider has compared
     memory.supersedes = [old.uid for old in replaced]
     is_duplicate = len(replaced) == 1 and duplicates.restates_memory(memory, replaced[0])
     if not is_duplicate:

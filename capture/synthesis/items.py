@@ -82,7 +82,7 @@ def build_items(rows: list[Evidence]) -> list[Item]:
     shown_lines: set[str] = set()
     for item in items:
         if item.first.kind == Evidence.Kind.PROMPT:
-            item.text = clip_middle(item.first.text, PROMPT_CHARS)
+            item.text = clip_middle(_without_repeats(item.first.text, set()), PROMPT_CHARS)  # it may be a pasted log
         elif item.first.kind == Evidence.Kind.REPLY:
             text = CODE_BLOCK.sub(lambda block: clip_middle(block[0], CODE_CHARS), item.first.text)
             text = _without_repeats(text, shown_lines)
@@ -203,11 +203,13 @@ def _is_repeat(line: str, shown_lines: set[str]) -> bool:
 
 
 def _without_repeats(text: str, shown_lines: set[str]) -> str:
-    """Put a mark in place of each run of long lines that the request has shown already."""
+    """Put a mark in place of each run of long lines that the request, or the text itself, has shown already."""
+    shown_lines = set(shown_lines)
     kept: list[str] = []
     for line in filter(str.strip, text.splitlines()):
         if not _is_repeat(line, shown_lines):
             kept.append(line)
+            shown_lines.add(line.strip())
         elif kept[-1:] != [REPEATED]:
             kept.append(REPEATED)
     return "\n".join(kept)

@@ -23,6 +23,7 @@ MAX_WORDS = 20  # that matter, in a sentence; a longer one describes a task
 CANDIDATE_PROMPTS = 40
 COMPARED_BY_MEANING = 15  # earlier sentences, for each new one
 SAME_WORDS = 0.7  # the share of two sentences' words that both have
+CONTAINED_WORDS = 0.5  # the same, if one has all of the other's
 MIN_COSINE = 0.68
 CACHED_SENTENCES = 2048
 
@@ -74,8 +75,10 @@ def _count_sessions(sentence: Sentence, prompts: list[tuple[int, str]]) -> int:
     doubtful = []
     for session_id, text in prompts:
         for other in _request_sentences(text):
-            overlap = len(sentence.stems & other.stems) / len(sentence.stems | other.stems)
-            if overlap >= SAME_WORDS:
+            common = sentence.stems & other.stems
+            overlap = len(common) / len(sentence.stems | other.stems)
+            is_contained = len(common) > 1 and common in (sentence.stems, other.stems)
+            if overlap >= (CONTAINED_WORDS if is_contained else SAME_WORDS):
                 session_ids.add(session_id)
             elif overlap:
                 doubtful.append((overlap, session_id, other.text))

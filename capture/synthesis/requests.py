@@ -16,7 +16,7 @@ INSTRUCTIONS = Path(__file__).with_name("instructions.md").read_text(encoding="u
 BYTES_PER_TOKEN = 4
 PROJECT_NAME_CHARS = 100
 TITLE_CHARS = 200
-SENTENCE_BYTES = 100
+MARKED_BYTES = 100  # of the sentence or the line that a mark is about
 MAX_COMPARED_PROMPTS = 30  # with those of earlier sessions
 
 # The room for existing memories, in characters. The first are shown whole, and the rest by their titles.
@@ -151,7 +151,7 @@ def _asked_before(session: Session, item: Item) -> str:
         return ""
     mark = f", ASKED BEFORE in {plural(repeated.sessions, 'earlier session')}"
     if repeated.sentence != item.first.text:
-        mark += f": {quote_as_data(repeated.sentence, SENTENCE_BYTES)}"
+        mark += f": {quote_as_data(repeated.sentence, MARKED_BYTES)}"
     return mark
 
 
@@ -159,12 +159,18 @@ def _met_before(session: Session, item: Item) -> str:
     """Return the mark for an error that other sessions had met by then. Without it, a trap would look like a slip."""
     if not item.errors:
         return ""
-    signatures = [error.signature for error in item.errors]
-    count = 0
-    for trap in Trap.objects.filter(project=session.project, signature__in=signatures, is_dismissed=False):
+    lines = {error.signature: error.text for error in item.errors}
+    counts = []
+    for trap in Trap.objects.filter(project=session.project, signature__in=lines, is_dismissed=False):
         earlier = trap.failed_sightings().filter(at__lte=item.first.at).exclude(session=session.pk)
-        count = max(count, earlier.values("session").distinct().count())
-    return f", an error MET BEFORE in {plural(count, 'earlier session')}" if count else ""
+        counts.append((earlier.values("session").distinct().count(), lines[trap.signature]))
+    count, line = max(counts, default=(0, ""))
+    if not count:
+        return ""
+    mark = f", an error MET BEFORE in {plural(count, 'earlier session')}"
+    if len(lines) > 1:
+        mark += f": {quote_as_data(line, MARKED_BYTES)}"
+    return mark
 
 
 def _quoted(text: str) -> str:

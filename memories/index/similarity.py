@@ -6,7 +6,7 @@ from memories.index import analyzer, bm25, embedding, indexer, vectors
 from memories.index.index_file import IN_LIST
 from memories.models import Memory, Project
 
-MIN_COSINE = 0.7
+MIN_COSINE = 0.65
 MIN_WORD_SHARE = 0.5  # of a memory's words, with rare ones counting for more
 SPARE = 3  # times as many documents are taken as are wanted, since replaced versions and concepts are among them
 

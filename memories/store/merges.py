@@ -1,7 +1,8 @@
 """Which memories may be merged, and what a merge has taken in.
 
 A merge is an ordinary memory that supersedes the ones in its `merged_from`, which are its members. Memories that were
-judged not to be one lesson, by a provider or by the user's undo, have a mark in common in `judged_in`.
+judged not to be one lesson have a mark in common in `judged_in`, and are not offered as a group again. If the mark is
+from the user's undo, they are never merged at all.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from memories.git import repos
 from memories.models import Checkout, Memory, Origin, new_uid
 from memories.store import drafts, lookup
 from memories.versions import statuses
+
+BY_THE_USER = "undone-"  # begins a mark
 
 
 class Audience(NamedTuple):
@@ -42,8 +45,8 @@ class MergeLimits:
         if memory.everywhere or not self._is_own(memory):
             return False
         for member in members:
-            is_judged_apart = not set(member.judged_in).isdisjoint(memory.judged_in)
-            if is_judged_apart or self.audience(member) != self.audience(memory):
+            was_taken_apart = not set(users_marks(member.judged_in)).isdisjoint(memory.judged_in)
+            if was_taken_apart or self.audience(member) != self.audience(memory):
                 return False
         return True
 
@@ -57,9 +60,13 @@ class MergeLimits:
         return repos.user_email_at(self._checkout.root).lower()
 
 
-def mark_as_judged(memories: Sequence[Memory]) -> None:
-    """Keep the newest versions of these memories, and all later ones, from being merged with each other from now on."""
-    mark = new_uid()
+def users_marks(marks: list[str]) -> list[str]:
+    return [mark for mark in marks if mark.startswith(BY_THE_USER)]
+
+
+def mark_as_judged(memories: Sequence[Memory], by_the_user: bool = False) -> None:
+    """Note that the newest versions of these memories are different lessons."""
+    mark = BY_THE_USER + new_uid() if by_the_user else new_uid()
     with transaction.atomic():
         newest = {version for memory in memories for version in drafts.newest_versions(memory)}
         if len(newest) < 2:  # they have become one

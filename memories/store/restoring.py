@@ -40,7 +40,7 @@ def restore_memory(memory: Memory, as_new_line: bool = False) -> Memory:
             actions.retract_memory(merge, UNDO_REASON)
     _store_versions(versions)
     if other_members:
-        merges.mark_as_judged(members)
+        merges.mark_as_judged(members, by_the_user=True)
     return version
 
 

@@ -306,3 +306,11 @@ def test_purging_a_merge_does_not_bring_its_members_back(pilot, folder, learned)
     pilot.cli("forget", learned["id"], "--purge")
 
     assert current(pilot, folder) == []
+
+
+def test_new_evidence_can_replace_memories_that_were_left_apart(pilot, shop, pair):
+    ask(pilot, shop)
+
+    ask(pilot, shop, merge_of(*pair, evidence=[1]))
+
+    assert current(pilot, shop) == [MERGED]
