@@ -24,7 +24,7 @@ class Session(models.Model):
 
     1. Declare it below, give it a default, and run `makemigrations capture`. Backups and the admin take it as it is.
     2. Set it where its value comes from. The comment over each group of fields names the function.
-    3. If it is text or JSON, add it to `ERASED_VALUES` or, if it can repeat evidence, to `CUT_BACK_VALUES`. If it can
+    3. If it is text or JSON, add it to `ERASED_VALUES` or, if it can repeat evidence, to `NO_SUMMARY`. If it can
        hold nothing that the user wrote or did, add it to `KEPT` in `tests/capture/evidence/test_erased_sessions.py`.
     4. If it should survive when two projects are joined, add it to `absorb`.
     5. To show it, add it to `memories.schemas.SessionRow` and `capture.sessions.records.session_row`, which gives the
@@ -79,7 +79,7 @@ class Session(models.Model):
     title = models.TextField(blank=True, help_text="From the provider, as are the outcome and the open items.")
     outcome = models.TextField(blank=True)
     open_items = models.JSONField(default=list, blank=True)
-    is_cut_back = models.BooleanField(default=False, help_text="Some of it was erased or taken back.")
+    is_partly_erased = models.BooleanField(default=False, help_text="Some of its evidence was erased.")
 
     # By `capture.evidence.erasure_log`.
     erased = models.BooleanField(default=False, help_text="Its evidence is gone, and whatever follows is ignored.")
@@ -88,19 +88,12 @@ class Session(models.Model):
 
     is_held_back = False  # not stored: an import has left out its pruned evidence, because of a purge
 
-    # What is set when any of its evidence is erased or taken back, since these may repeat it.
-    CUT_BACK_VALUES = {
-        "is_cut_back": True,
-        "goal": "",
-        "last_prompt": "",
-        "agent_title": "",
-        "title": "",
-        "outcome": "",
-        "open_items": [],
-    }
+    # What is set when any of its evidence is taken back, or erased, since these may repeat it.
+    NO_SUMMARY = {"goal": "", "last_prompt": "", "title": "", "outcome": "", "open_items": []}
+    PARTLY_ERASED_VALUES = {**NO_SUMMARY, "is_partly_erased": True, "agent_title": ""}
     # What erasing a session sets. Its row stays, so that it is not captured again.
     ERASED_VALUES = {
-        **CUT_BACK_VALUES,
+        **PARTLY_ERASED_VALUES,
         "erased": True,
         "failure": "",
         "branch": "",
@@ -132,8 +125,8 @@ class Session(models.Model):
         self.started_at = min(starts, default=None)
         self.ended_at = max(ends, default=None)
         self.goal = self.goal or duplicate.goal
-        self.is_cut_back = self.is_cut_back or duplicate.is_cut_back
-        if not self.is_cut_back and not self.title:
+        self.is_partly_erased = self.is_partly_erased or duplicate.is_partly_erased
+        if not self.is_partly_erased and not self.title:
             self.agent_title = self.agent_title or duplicate.agent_title
             self.title = duplicate.title
             self.outcome = duplicate.outcome

@@ -88,6 +88,7 @@ def erase_dependent_memories(project: Project, erasure: Erasure) -> list[Memory]
         if memory.session and own and not left:
             distilled.append(memory)
     distilled += restoring.take_out_of_merges(distilled)
+    distilled += restoring.take_out_inherited_facts(distilled)
     for memory in distilled:
         actions.retract_memory(memory, erase=True)
         erasure.memories.add(memory.uid)
@@ -187,7 +188,7 @@ def _erase_evidence(project: Project, digests: list[int]) -> None:
         rows = Evidence.objects.filter(digest__in=digests, session__project=project)
         session_ids = set(rows.values_list("session", flat=True))
         sessions = Session.objects.filter(pk__in=session_ids)
-        summary_store.cut_back(sessions)
+        summary_store.erase_summaries(sessions)
         for transcript in Transcript.objects.filter(session__in=sessions):
             reader.drop_waiting_text(transcript.state)
             transcript.save(update_fields=["state"])

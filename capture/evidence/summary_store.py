@@ -13,18 +13,18 @@ def store_summary(session: Session, **fields: object) -> None:
     """Set fields of a session's summary, and tell the index."""
     changed = Session.objects.filter(pk=session.pk, erased=False).exclude(**fields)
     if "agent_title" in fields:  # the agent made it with all of the session in view
-        changed = changed.filter(is_cut_back=False)
+        changed = changed.filter(is_partly_erased=False)
     if changed.update(**fields):
         Change.record(session.project_id, "evidence", first_message_ids([session.pk]))
 
 
-def cut_back(sessions: QuerySet[Session]) -> None:
-    """Drop what these sessions' rows say of their evidence, since some of that is being erased or taken back."""
+def erase_summaries(sessions: QuerySet[Session]) -> None:
+    """Drop what these sessions' rows say of their evidence, since some of that is being erased."""
     with transaction.atomic():
         for session in sessions.exclude(agent_title="", title="", outcome="", open_items=[]):
             messages = session.evidence.filter(kind__in=Evidence.MESSAGES)  # a restore can change which is the first
             Change.record(session.project_id, "evidence", messages.values_list("pk", flat=True))
-        sessions.update(**Session.CUT_BACK_VALUES)
+        sessions.update(**Session.PARTLY_ERASED_VALUES)
 
 
 def first_message_ids(session_ids: Collection[int]) -> list[int]:

@@ -18,7 +18,7 @@ from django.utils import timezone
 from capture.events.factory import Event
 from capture.evidence import bounds, intake, summary_store
 from capture.ingest import privacy, spool
-from capture.models import Evidence, Session, Transcript
+from capture.models import Evidence, Seen, Session, Transcript
 from capture.registry import READERS
 from capture.transcripts import stream
 from capture.transcripts.reader import Rewind, TranscriptReader
@@ -139,9 +139,7 @@ def save_step(transcript: Transcript, rows: list[Evidence], bring_back: bool = F
     if state.pop("phase_is_new", False):
         changes["phase"] = state["phase"]
         changes["failure"] = state["failure"]
-    title = state.pop("title", "")
-    # An earlier edition of the readers did not note private text within a prompt.
-    may_be_private = session.private_spans or state.get("edition") != READER_EDITION
+    title = _take_agent_title(transcript, rows)
 
     with transaction.atomic():
         unerased = Session.objects.filter(pk=session.pk, erased=False)
@@ -151,7 +149,7 @@ def save_step(transcript: Transcript, rows: list[Evidence], bring_back: bool = F
         for rewind in rewinds.earlier:
             _store_rewind(session, rewind)
         added = intake.store_evidence(session, rows, bring_back)
-        if title and not may_be_private:
+        if title:
             summary_store.store_summary(session, agent_title=title)
         for rewind in rewinds.own:
             _store_rewind(session, rewind)
@@ -160,6 +158,21 @@ def save_step(transcript: Transcript, rows: list[Evidence], bring_back: bool = F
     if excluded_at:
         privacy.erase_rest_of_turn(session, excluded_at)
     return added
+
+
+def _take_agent_title(transcript: Transcript, rows: list[Evidence]) -> str:
+    """Return the title that the reader has found, unless it may repeat text that is not in this session's history."""
+    state = transcript.state
+    session = transcript.session
+    prompts = [row.digest for row in rows if row.kind == Evidence.Kind.PROMPT]
+    seen = Seen.objects.filter(project=session.project_id, digest__in=prompts)
+    if prompts and seen.exclude(digest__in=session.evidence.values("digest")).exists():  # as a fork has its parent's
+        state["has_unkept_text"] = True
+    title: str = state.pop("title", "")
+    is_from_earlier_reader = state.get("edition") != READER_EDITION  # which did not note such text
+    if session.private_spans or state.get("has_unkept_text") or is_from_earlier_reader:
+        return ""
+    return title
 
 
 def reopen_if_outdated(transcript: Transcript) -> None:
@@ -305,7 +318,7 @@ def _store_rewind(session: Session, rewind: Rewind) -> None:
         Change.record(session.project_id, "evidence", pks)
     if not rewind.is_return:
         if changing.filter(state=Evidence.State.DONE).exists():
-            summary_store.cut_back(Session.objects.filter(pk=session.pk))
+            summary_store.store_summary(session, **Session.NO_SUMMARY)
         changing.filter(state__in=Evidence.WAITING).update(state=Evidence.State.KEPT)
     elif not session.imported:  # an import queues its own
         minute = Counter.read(bounds.MINUTES_AWAKE)
@@ -340,11 +353,14 @@ def _update_rewound_memories(session: Session) -> None:
         if not cited:
             continue
         if cited <= taken_back:
-            for version in [memory, *restoring.take_out_of_merges([memory])]:
-                if version.status == Memory.Status.ACTIVE:
-                    actions.retract_memory(version, REWIND_REASON, session.checkout)
+            merged = restoring.take_out_of_merges([memory])
+            if any(version.status == Memory.Status.ACTIVE for version in [memory, *merged]):
+                actions.retract_memory(memory, REWIND_REASON, session.checkout)
+            for merge in merged:
+                actions.retract_memory(merge, restoring.UNDO_REASON, session.checkout)
             continue
         retraction = memory_details.retraction_of(memory)
         # With a successor it has come back already, and the user may have forgotten or corrected it since.
-        if retraction and retraction.reason == REWIND_REASON and not memory_details.direct_successors(memory):
+        successors = [later for later in memory_details.direct_successors(memory) if not later.merged_from]
+        if retraction and retraction.reason == REWIND_REASON and not successors:
             restoring.restore_memory(memory)

@@ -24,8 +24,8 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="session",
-            name="is_cut_back",
-            field=models.BooleanField(default=False, help_text="Some of it was erased or taken back."),
+            name="is_partly_erased",
+            field=models.BooleanField(default=False, help_text="Some of its evidence was erased."),
         ),
         migrations.AddField(
             model_name="session",

@@ -27,9 +27,9 @@ GOAL_COMMAND = "/goal "
 COMMAND = re.compile(r"/[\w:-]+(?:\s+|$)")
 NOT_PROSE = re.compile(
     r"```.*?(?:```|\Z)"  # a block of code
-    r"|(?:\[\s*)?\{\s*(?:\\?\"|$).*?(?:\n\s*\n|\Z)"  # JSON, to the end of its paragraph
-    r"|^\s*\[\s*[\"\[\d].*?(?:\n\s*\n|\Z)"
-    r"|</?[a-z][\w-]*(?: [^<>\n]*)?>|\[Image[^\]\n]*\]|\[…\]|\[private\]",
+    r"|^[ \t]*(?:\{|\[\s*[{\[\"']).*?(?:\n[ \t]*\n|\Z)"  # JSON, to the end of its paragraph
+    r"|^[ \t]*</?[a-z][\w-]*(?: [^<>\n]*)?>|</[\w-]+>[ \t]*$"  # tags around a line
+    r"|\[Image[^\]\n]*\]|\[…\]|\[private\]",
     re.DOTALL | re.MULTILINE,
 )
 MARKUP = re.compile(r"^\s*(?:#+|>|[-*])\s+|\*\*")
@@ -81,7 +81,7 @@ def _title_candidates(session: Session) -> Iterator[str]:
         yield title_from(prompt.text)
     step = session.evidence.filter(taken_back=False).order_by("at", "pk").first()
     if step:
-        yield one_line(NOT_PROSE.sub(" ", step.headline), TITLE_CHARS)
+        yield one_line(step.headline.partition("{")[0], TITLE_CHARS)
 
 
 def _is_request(prompt: Evidence) -> bool:

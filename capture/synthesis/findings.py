@@ -53,9 +53,9 @@ def store_answer(session: Session, batch: list[Evidence], request: BatchRequest,
     worktrees = locations.session_worktrees(session)
     supported: list[SupportedFinding] = []
     for stated in answer.findings:
-        merged = [old for earlier in supported if earlier.memory.merged_from for old in earlier.replaced]
+        taken = [old for earlier in supported for old in earlier.replaced]
         # One project cannot correct a memory that is valid in all of them.
-        correctable = [old for old in request.shown if not old.everywhere and old not in merged]
+        correctable = [old for old in request.shown if not old.everywhere and old not in taken]
         named = [old for old in correctable if old.pk in stated.supersedes]
         if checked := _check_finding(session, request, stated, named, worktrees):
             supported.append(checked)
@@ -81,7 +81,8 @@ def store_answer(session: Session, batch: list[Evidence], request: BatchRequest,
         groups.record_judgement(session.project, request.group)
         _store_summary(session, answer.session)
     for original, duplicate in duplicates:
-        _enrich_original(original, duplicate)
+        for newest in drafts.newest_versions(original):  # this same answer may have replaced it
+            _enrich_original(newest, duplicate)
     return len(new)
 
 
@@ -151,6 +152,13 @@ def _check_finding(
     hits = retrieval.best_hits(session.checkout, query, ["memory"], MAX_SIMILAR, Filters(include_inactive=True))
     pks = [hit.ref for hit in hits] + [old.pk for old in request.shown]
     similar = list(Memory.objects.filter(pk__in=pks))
+    memory.personal |= any(old.personal and restates_memory(memory, old) for old in similar)
+
+    # A bare title only confirms, wherever the memory is from. It is never a memory of its own, unless as a rule.
+    confirmed = [] if memory.body else [old for old in request.shown if restates_memory(memory, old)]
+    if confirmed:
+        active = [old for old in similar if old in confirmed and old.status == Memory.Status.ACTIVE]
+        return SupportedFinding(memory, cited, replaced, active) if active else None
 
     # Other unmerged work is left out: a finding that counted as its duplicate would be lost with that branch.
     unmerged = tracker.open_works(session.project_id).filter(merged_in="", is_on_default=False)
@@ -202,7 +210,9 @@ def _was_retracted(memory: Memory, cited: list[Evidence], similar: list[Memory])
 
 
 def _find_original(memory: Memory, candidates: list[Memory]) -> Memory | None:
-    """Return the first candidate that the memory only restates."""
+    """Return the first candidate that the memory only restates. The user's rule needs a memory that is their own."""
+    if memory.rule:
+        candidates = [old for old in candidates if old.origin == Origin.LOCAL]
     return next((old for old in candidates if restates_memory(memory, old)), None)
 
 
@@ -256,6 +266,5 @@ def _enrich_original(old: Memory, duplicate: Memory) -> None:
     makes_a_rule = duplicate.rule and not old.rule
     if errors == old.errors and not makes_a_rule:
         return
-    old.refresh_from_db()
     if old.origin == Origin.LOCAL and old.status == Memory.Status.ACTIVE:
         actions.revise_memory(old, errors=errors, rule=old.rule or duplicate.rule, agent=old.agent, session=old.session)

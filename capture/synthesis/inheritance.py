@@ -48,7 +48,9 @@ def correct_with(memory: Memory, named: list[Memory], session: Session, request:
         named = [old for old in named if old.created_at <= memory.created_at]
     agreeing = list(duplicates.without_copies(old for old in named if not duplicates.contradicts_memory(memory, old)))
     replaced = named
-    if len(agreeing) > 1:
+    if len(agreeing) > 1 and not memory.narrative:  # it would lose theirs
+        replaced = [old for old in named if old not in agreeing]
+    elif len(agreeing) > 1:
         limits = MergeLimits(session.checkout)
         narrowest_first = sorted(agreeing, key=limits.audience, reverse=True)
         members = _joinable(narrowest_first, limits) or narrowest_first[:1]
@@ -93,7 +95,8 @@ def _inherit(memory: Memory, replaced: list[Memory], facts_from: list[Memory]) -
     memory.personal |= inherited["personal"]
     memory.withheld |= inherited["withheld"]
     memory.judged_in = inherited["judged_in"]
-    memory.rule |= inherited["rule"] and not any(duplicates.contradicts_memory(memory, old) for old in replaced)
+    still_true = [old for old in replaced if not duplicates.contradicts_memory(memory, old)]
+    memory.rule |= drafts.inherited_traits(still_true)["rule"]
     memory.errors = list(dict.fromkeys(memory.errors + inherited["errors"]))[:MAX_ERRORS]
     memory.files_modified = list(dict.fromkeys(memory.files_modified + inherited["files"]))[:MAX_FILES]
     memory.tags = list(dict.fromkeys(tag for old in replaced for tag in old.tags))

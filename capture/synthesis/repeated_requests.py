@@ -1,11 +1,12 @@
 """Noticing, with no provider, that the user has asked for the same thing in earlier sessions.
 
-A prompt is compared sentence by sentence, since a wish often comes at the end of a longer request. The index offers the
-earlier prompts that have some of a sentence's words. A sentence of theirs is the same request if it has nearly all the
-same words, or if it has one of them and means the same.
+A prompt is compared clause by clause, since a wish often comes at the end of a longer request. The index offers the
+earlier prompts that have some of a clause's words. A clause of theirs is the same request if it has much the same
+words, or if it has one of them and means the same.
 """
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from capture.events import factory
@@ -18,94 +19,130 @@ from memories.search.parameters import Filters
 from memories.text import letters
 
 SCANNED_CHARS = 1500  # of a prompt; what follows is mostly pasted
-MAX_SENTENCES = 8  # of a prompt
-MAX_WORDS = 20  # that matter, in a sentence; a longer one describes a task
+MAX_CLAUSES = 12  # of a prompt
+MAX_WORDS = 12  # that matter, in a clause; a longer one describes a task
+MIN_PLAIN_SHARE = 0.7  # of a typed line's words, apart from addresses; the others are numbers, paths and code
 CANDIDATE_PROMPTS = 40
-COMPARED_BY_MEANING = 15  # earlier sentences, for each new one
-SAME_WORDS = 0.7  # the share of two sentences' words that both have
-CONTAINED_WORDS = 0.5  # the same, if one has all of the other's
-MIN_COSINE = 0.68
-CACHED_SENTENCES = 2048
+COMPARED_BY_MEANING = 15  # earlier clauses, for each new one
+SAME_WORDS = 0.6  # the share of two clauses' words that both have
+MIN_COSINE = 0.72
+CACHED_CLAUSES = 2048
 
-SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|[\n。！？]")
 CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 COMMAND = re.compile(r"\A/[\w:-]+")
-PASTED = re.compile(r"[{}|]|^\s|^at |\w:\d+")  # JSON, tables, indented code and stack traces
+ADDRESS = re.compile(r"\bhttps?://\S+")
+PLAIN_WORD = re.compile(r"[\"'(@]?[^\W\d_]+(?:['’.-][^\W\d_]+)?[\"').,:;!?]*")
+TYPED_START = re.compile(r"(?:[-*] |\d\. )?[^\W\d_]")  # a terminal's lines start with a sign or with spaces
+SENTENCE_END = re.compile(r"(?<=[.!?;:])\s+|[。！？]")
+CLAUSE_END = re.compile(r", | and (?:then )?|[，、]")
+# A sentence that opens so is a question or a statement. "Can you" and "I want" open requests.
+NO_REQUEST = re.compile(
+    r"(?:(?:ok|okay|and|but|so|also|yes|yeah|no)\b\W*)*"
+    r"(?:wh(?:y|at|ere|ich|en|o)|how|is|are|was|does|did|has|any|if|the|this|that|these|t?here|it|an?|my"
+    r"|\S+ (?:is|are)|i(?!.{0,12}\b(?:want|need|like|prefer)))\b",
+    re.IGNORECASE,
+)
+POLITE_REQUEST = re.compile(r"\b(?:(?:can|could|would|will) (?:you|we)|please)\b", re.IGNORECASE)
+NEGATION = re.compile(r"\b(?:not|never|don.?t)\b(?! forget)", re.IGNORECASE)
+# With these and small talk alone, a clause says to go on, or how it went.
 GO_AHEAD_WORDS = frozenset(
-    """agree agreed approve approved change changes did do everything fix implement issue issues now one plan problem
-    proposed recommended start still things think way well work""".split()  # noqa: SIM905
+    """add afternoon agree agreed approve approved both broken change changes check didn doesn error evening everything
+    explain failed failing fails finish fix fixed give implement issue issues left ll look make maybe more morning not
+    off one plan problem proposed re recommended resume same ship start still take things think understand ve way well
+    work worked working""".split()  # noqa: SIM905
 )
 UNIMPORTANT_WORDS = letters.STOP_WORDS | analyzer.SMALL_TALK | GO_AHEAD_WORDS
 
 
-class Sentence(NamedTuple):
+class Clause(NamedTuple):
     text: str
     stems: frozenset[str]  # of the words that matter
     words: tuple[str, ...]  # all that can be searched for
 
 
 class RepeatedRequest(NamedTuple):
-    sentence: str
+    clause: str
     sessions: int  # earlier ones
 
 
 @index_file.retry_if_damaged
 def find_repeated_request(session: Session, prompt: Evidence) -> RepeatedRequest | None:
-    """Return the sentence of a prompt that the most earlier sessions had too, if any had."""
-    sentences = _request_sentences(prompt.text)
-    if not sentences:
+    """Return the clause of a prompt that the most earlier sessions had too, if any had."""
+    clauses = _request_clauses(prompt.text)
+    if not clauses:
         return None
     filters = Filters(type=Evidence.Kind.PROMPT, until=prompt.at)
     areas = scopes.project_scope(session.checkout).updated_history_areas(filters)
     best = None
-    for sentence in sentences:
+    for clause in clauses:
         refs = []
-        for area, scores in zip(areas, bm25.score_parts([area.part for area in areas], sentence.words, 0), strict=True):
+        for area, scores in zip(areas, bm25.score_parts([area.part for area in areas], clause.words, 0), strict=True):
             refs += [hit.ref for hit in area.best_hits(scores.best_documents, CANDIDATE_PROMPTS)]
         earlier = Evidence.objects.filter(pk__in=refs, taken_back=False).exclude(session=session.pk)
-        count = _count_sessions(sentence, list(earlier.values_list("session", "text")))
+        count = _count_sessions(clause, list(earlier.values_list("session", "text")))
         if count > (best.sessions if best else 0):
-            best = RepeatedRequest(sentence.text, count)
+            best = RepeatedRequest(clause.text, count)
     return best
 
 
-def _count_sessions(sentence: Sentence, prompts: list[tuple[int, str]]) -> int:
+def _count_sessions(clause: Clause, prompts: list[tuple[int, str]]) -> int:
     """Count the sessions that have a prompt with the same request. Each prompt comes with its session's id."""
     session_ids = set()
     doubtful = []
     for session_id, text in prompts:
-        for other in _request_sentences(text):
-            common = sentence.stems & other.stems
-            overlap = len(common) / len(sentence.stems | other.stems)
-            is_contained = len(common) > 1 and common in (sentence.stems, other.stems)
-            if overlap >= (CONTAINED_WORDS if is_contained else SAME_WORDS):
+        for other in _request_clauses(text):
+            if bool(NEGATION.search(other.text)) != bool(NEGATION.search(clause.text)):
+                continue
+            overlap = len(clause.stems & other.stems) / len(clause.stems | other.stems)
+            if overlap >= SAME_WORDS:
                 session_ids.add(session_id)
             elif overlap:
                 doubtful.append((overlap, session_id, other.text))
 
-    model = embedding.model_for_query(analyzer.parse_query(sentence.text))
+    model = embedding.model_for_query(analyzer.parse_query(clause.text))
     if model:
         for _, session_id, text in sorted(doubtful, reverse=True)[:COMPARED_BY_MEANING]:
-            if _vector(model, sentence.text) @ _vector(model, text) >= MIN_COSINE:
+            if _vector(model, clause.text) @ _vector(model, text) >= MIN_COSINE:
                 session_ids.add(session_id)
     return len(session_ids)
 
 
-def _request_sentences(prompt: str) -> list[Sentence]:
-    """Return the sentences that may ask for something: no go-ahead, small talk, answer to a question or pasted text."""
+def _request_clauses(prompt: str) -> list[Clause]:
+    """Return the clauses that may ask for something: no go-ahead, small talk, question, answer or pasted text."""
     if factory.PLAN_PROMPT.match(prompt) or prompt.startswith(factory.ANSWERS):
         return []
-    typed = COMMAND.sub("", CODE_BLOCK.sub("\n", prompt[:SCANNED_CHARS])).lstrip()
-    lines = [line for line in typed.splitlines() if not PASTED.search(line)]
-    sentences = []
-    for text in SENTENCE_END.split("\n".join(lines)):
+    texts = []
+    for line in _typed_lines(prompt):
+        for part in SENTENCE_END.split(line):
+            introduces_a_paste = part.rstrip().endswith(":")
+            is_question = part.rstrip().endswith("?") and part.isascii() and not POLITE_REQUEST.search(part)
+            if not introduces_a_paste and not is_question and not NO_REQUEST.match(part):
+                texts += CLAUSE_END.split(part)
+    clauses = []
+    for text in texts:
         words = analyzer.significant_words(text)
-        important = [word for word in words if word not in UNIMPORTANT_WORDS and not word.isdigit()]
-        if len(words) > 1 and 0 < len(important) <= MAX_WORDS:
-            sentences.append(Sentence(text.strip(), frozenset(bm25.stem_words(important)), tuple(important)))
-    return sentences[:MAX_SENTENCES]
+        important = [word for word in words if word not in UNIMPORTANT_WORDS and len(word) > 1 and not word.isdigit()]
+        if len(words) > 1 and 0 < len(important) <= MAX_WORDS and _is_plain(text) and not NO_REQUEST.match(text):
+            clauses.append(Clause(text.strip(), frozenset(bm25.stem_words(important)), tuple(important)))
+    return clauses[:MAX_CLAUSES]
 
 
-@caches.memoize(CACHED_SENTENCES)
+def _typed_lines(prompt: str) -> Iterator[str]:
+    """Yield a prompt's lines, without addresses. Once a paragraph has a pasted line, the rest of it is pasted too."""
+    text = COMMAND.sub("", CODE_BLOCK.sub("\n\n", prompt[:SCANNED_CHARS])).lstrip()
+    for paragraph in re.split(r"\n\s*\n", text):
+        for line in ADDRESS.sub("", paragraph).splitlines():
+            if not TYPED_START.match(line) or not _is_plain(line):
+                break
+            yield line
+
+
+def _is_plain(text: str) -> bool:
+    words = text.split()
+    plain = [word for word in words if PLAIN_WORD.fullmatch(word) or letters.non_latin_share(word)]
+    return len(plain) >= MIN_PLAIN_SHARE * len(words)
+
+
+@caches.memoize(CACHED_CLAUSES)
 def _vector(model: Model, text: str) -> Vector:
     return model.embed(text)

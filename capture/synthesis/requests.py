@@ -9,14 +9,14 @@ from capture.sessions import summaries
 from capture.synthesis import batches, groups, related, repeated_requests
 from capture.synthesis.groups import Group
 from capture.synthesis.items import Item, build_items
-from memories.models import Memory
+from memories.models import Memory, Origin
 from memories.text.strings import one_line, plural, quote_as_data
 
 INSTRUCTIONS = Path(__file__).with_name("instructions.md").read_text(encoding="utf-8")
 BYTES_PER_TOKEN = 4
 PROJECT_NAME_CHARS = 100
 TITLE_CHARS = 200
-MARKED_BYTES = 100  # of the sentence or the line that a mark is about
+MARKED_BYTES = 100  # of the clause or the line that a mark is about
 MAX_COMPARED_PROMPTS = 30  # with those of earlier sessions
 
 # The room for existing memories, in characters. The first are shown whole, and the rest by their titles.
@@ -124,7 +124,7 @@ def _choose_memories(session: Session, request: BatchRequest) -> None:
 
 
 def _memory_text(memory: Memory, is_whole: bool) -> str:
-    mark = "a rule" if memory.rule else one_line(memory.type, TITLE_CHARS)
+    mark = "a rule" if memory.rule and memory.origin == Origin.LOCAL else one_line(memory.type, TITLE_CHARS)
     lines = [f"id {memory.pk}: {one_line(memory.title, TITLE_CHARS)} ({mark})"]
     if is_whole and memory.body:
         facts = [f"Fact: {fact}" for fact in memory.facts]
@@ -150,8 +150,8 @@ def _asked_before(session: Session, item: Item) -> str:
     if not repeated:
         return ""
     mark = f", ASKED BEFORE in {plural(repeated.sessions, 'earlier session')}"
-    if repeated.sentence != item.first.text:
-        mark += f": {quote_as_data(repeated.sentence, MARKED_BYTES)}"
+    if repeated.clause != item.first.text:
+        mark += f": {quote_as_data(repeated.clause, MARKED_BYTES)}"
     return mark
 
 

@@ -58,7 +58,7 @@ class TranscriptReader(ABC):
         subagent             the lines are a subagent's
         phase, failure       what the session is doing; `phase_is_new` until that is stored
         private              the current turn is private
-        had_private          some prompt had private text, which the agent's title might repeat
+        has_unkept_text      some prompt had text that is not kept, and that the agent's title might repeat
         title                the agent's title for the session, until that is stored
         foreign              the transcript is not the user's, and is not read
         recognised, strange  a line of conversation was understood; a line that might be one was not
@@ -174,7 +174,7 @@ class TranscriptReader(ABC):
         self.state.update(phase=phase.value, failure=reason, phase_is_new=True)
 
     def set_title(self, title: object) -> None:
-        if not (self.state.get("had_private") or self.state.get("subagent") or self.state.get("foreign")):
+        if not (self.state.get("has_unkept_text") or self.state.get("subagent") or self.state.get("foreign")):
             self.note(title=one_line(redact_and_strip(as_text(title)), TITLE_CHARS))
 
     def begin_turn(self, prompt: str) -> None:
@@ -196,7 +196,7 @@ class TranscriptReader(ABC):
 
     def _note_private_text(self, prompt: str) -> None:
         if PRIVATE_SPAN.search(prompt):
-            self.state["had_private"] = True
+            self.state["has_unkept_text"] = True
 
     def rewind_turns(self, count: int) -> None:
         """Record that the user took back the last `count` turns."""

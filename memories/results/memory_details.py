@@ -74,6 +74,9 @@ def detail_after_change(memory: Memory, checkout: Checkout | None = None) -> Mem
     """Return a changed memory's details, with notices that say where Git still has text that the change took back."""
     notices = withdrawal.notices_after_change(memory)
     memory.refresh_from_db()
+    if memory.status == Memory.Status.RETRACTED:
+        current = [merge for merge in merges.merged_versions(memory) if merge.status == Memory.Status.ACTIVE]
+        notices += [f"It was merged into #{merge.pk}, which is still current." for merge in current]
     return {**memory_detail(memory, checkout), "notices": notices}
 
 

@@ -93,6 +93,8 @@ def members_left_out(leaving: Sequence[Memory]) -> list[Memory]:
     uids = {version.uid for version in leaving}
     members: list[Memory] = []
     for merge in leaving:
-        if merge.merged_from and any(end.status == Memory.Status.ACTIVE for end in drafts.newest_versions(merge)):
+        if not merge.merged_from:
+            continue
+        if any(end.uid in uids and end.status == Memory.Status.ACTIVE for end in drafts.newest_versions(merge)):
             members += [member for member in members_of(merge) if member.uid not in uids and not member.purged]
     return list(dict.fromkeys(members))

@@ -50,12 +50,34 @@ def take_out_of_merges(leaving: Sequence[Memory], keep_own_members: bool = True)
     The other members of those merges are current again, and may be merged anew. With `keep_own_members`, so are the
     members of any merge that is itself leaving.
     """
-    merged = [version for memory in leaving for version in merges.merged_versions(memory) if version not in leaving]
-    merged = list(dict.fromkeys(merged))
+    later = {version for memory in leaving for version in merges.merged_versions(memory) if version not in leaving}
+    merged: list[Memory] = []
+    for version in sorted(later, key=lambda version: version.pk):
+        # A version that someone has worded anew is a correction, and stays.
+        has_taken_in = any(old.uid in version.merged_from for old in [*leaving, *merged])
+        if has_taken_in or any(duplicates.is_copy(version, old) for old in [*leaving, *merged]):
+            merged.append(version)
     members = merges.members_left_out([*leaving, *merged] if keep_own_members else merged)
     members = [member for member in members if member not in leaving]
     _store_versions(_restored_versions(members))
     return [version for version in merged if not version.purged]
+
+
+def take_out_inherited_facts(leaving: Sequence[Memory]) -> list[Memory]:
+    """Return the corrections that took over facts of these memories, and revise the current ones to be without them."""
+    heirs = []
+    for memory in leaving:
+        if not memory.facts:
+            continue
+        chains = drafts.successors_on_any_branch(memory.project_id, {memory.uid})
+        for version in lookup.memories_with_uids(memory.project, statuses.reachable_uids(chains, [memory.uid])):
+            own_facts = [fact for fact in version.facts if fact not in memory.facts]
+            if version in leaving or own_facts == version.facts:
+                continue
+            heirs.append(version)
+            if version.status == Memory.Status.ACTIVE:
+                actions.revise_memory(version, facts=own_facts)
+    return list(dict.fromkeys(heirs))
 
 
 def _restored_versions(memories: Sequence[Memory]) -> dict[Memory, Memory]:

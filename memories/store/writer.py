@@ -119,6 +119,7 @@ def _reclaim_lines(project: Project, own: list[Memory | Retraction]) -> None:
             line.given_former_ids = list(filter(None, [line.pk, *line.given_former_ids]))
             line.gist = duplicates.title_hash(line.title)
             line.status = copy.status
+            line.personal |= copy.personal
             kept = KEPT_WHEN_RECLAIMED
         elif isinstance(line, Retraction) and isinstance(copy, Retraction) and line.target == copy.target:
             affected.add(line.target)

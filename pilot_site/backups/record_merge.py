@@ -226,9 +226,9 @@ def _restore_session(old_session: Session, project: Project) -> Session:
             session.started_at = None
             session.ended_at = None
             if may_quote_erased:
-                vars(session).update(Session.CUT_BACK_VALUES)
+                vars(session).update(Session.PARTLY_ERASED_VALUES)
             session.save()
-        elif old_session.title and not (session.title or session.is_cut_back or may_quote_erased):
+        elif old_session.title and not (session.title or session.is_partly_erased or may_quote_erased):
             summary = {name: getattr(old_session, name) for name in ("title", "outcome", "open_items")}
             summary_store.store_summary(session, **summary)  # as when its transcript was imported before the restore
         if session.erased:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 from typing_extensions import TypedDict
 
@@ -140,12 +140,17 @@ def purge_memory(memory: Memory) -> Copies:
         actions.retract_memory(copy, erase=True)
 
     texts = _search_texts([memory.title, memory.narrative, *memory.facts])
-    digests = _digests(Source.objects.filter(memory__in=identical))
+    cited = Source.objects.filter(memory__in=identical)
+    if not memory.merged_from:  # what a correction inherited belongs to the version before it, which stays
+        cited = cited.filter(is_inherited=False)
+    digests = _digests(cited)
     digests |= _digests_with_duplicates(Evidence.objects.filter(session__project=project, digest__in=digests))
     digests |= _digests_quoting(memory, texts)
 
-    cited_sessions = Session.objects.filter(project=project, key__in=memory.sources.values("session"))
-    summary_store.cut_back(cited_sessions)
+    may_repeat_it = Q(key__in=cited.values("session"))
+    for text in texts:
+        may_repeat_it |= Q(title__contains=text) | Q(outcome__contains=text) | Q(open_items__icontains=text)
+    summary_store.erase_summaries(Session.objects.filter(may_repeat_it, project=project))
 
     related = [
         *lookup.memories_with_uids(project, memory.supersedes),

@@ -105,7 +105,7 @@ def tool(
     file=TEXT,
     since=DAY,
     until=DAY,
-    rule=FLAG | {"description": "Only the user's standing rules"},
+    rule=FLAG | {"description": "Only rules, coworkers' too"},
     include_inactive=FLAG | {"description": "Also superseded and retracted memories"},
 )
 def search(api: ApiClient, **fields: Any) -> str:

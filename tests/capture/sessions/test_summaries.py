@@ -52,6 +52,8 @@ def summary_of(pilot, folder):
         (['{"level": "error",\n "code": 7}\n\nWhy does this come up?'], "Why does this come up?"),
         (['[{"id": 1}, {"id": 2}]'], "The table is done."),
         (["```\nTraceback\n```\n[Image #1] Fix this crash"], "Fix this crash"),
+        (['Why does {"a": 1} break <button>?'], 'Why does {"a": 1} break <button>?'),
+        (["{'level': 'error'}"], "The table is done."),
         (["/review"], "The table is done."),
         (["返金を一部だけにできるようにして"], "返金を一部だけにできるようにして"),
     ],
@@ -249,3 +251,12 @@ def test_one_timeline_call_tells_a_week_of_ten_sessions_in_4000_characters(pilot
 
     assert text.count("\n  Outcome ") == text.count("\n  Open: Pending") == 10
     assert len(text) <= 4000
+
+
+def test_a_fork_does_not_take_its_parents_title(pilot, shop, capture, title):
+    title(*TURN)
+    copied = claude_lines(*TURN, ai_title("Zebra refunds"), ("user", "Now the email"), sessionId="s2")
+
+    capture(pilot.write("s2.jsonl", copied), session="s2")
+
+    assert pilot.sessions(shop)[0]["title"] == "Now the email"

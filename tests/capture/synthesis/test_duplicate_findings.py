@@ -29,10 +29,10 @@ def test_a_duplicate_can_name_a_memorys_first_error(earlier):
     assert (current.errors, current.rule) == ([ERROR], False)
 
 
-def test_a_duplicate_does_not_revise_a_coworkers_memory(earlier):
+def test_the_users_rule_is_stored_beside_a_coworkers_memory_that_says_the_same(earlier):
     Memory.objects.update(origin=Origin.SHARED)
     distil("s2", rule=True)
-    assert not Memory.objects.get().rule
+    assert list(Memory.objects.order_by("pk").values_list("origin", "rule")) == [("shared", False), ("local", True)]
 
 
 def test_a_retracted_memory_can_be_learned_again_from_new_evidence(earlier):

@@ -56,3 +56,18 @@ def test_a_correction_that_an_agent_saves_keeps_the_sources(pilot, shop, old):
     new = pilot.save(shop, "Totals and taxes use integer cents", supersedes=[old.pk])
 
     assert [source["session"] for source in new["sources"]] == ["s1"]
+
+
+def test_the_facts_that_it_took_over_are_erased_with_their_session(pilot, shop, old):
+    distil("s2", **ADDITION, supersedes=[old.pk])
+
+    pilot.cli("forget", "s1")
+
+    assert pilot.titles(shop, scope="memories") == [ADDITION["title"]]
+    assert pilot.files_holding("Refunds round down") == []
+
+
+def test_purging_it_leaves_the_evidence_of_the_older_version(pilot, old):
+    pilot.cli("forget", distil("s2", **ADDITION, supersedes=[old.pk]).pk, "--purge")
+
+    assert ERROR in pilot.cli("show", "e1")

@@ -2,6 +2,8 @@
 
 import pytest
 
+from capture.ingest import transcript_cursors
+from capture.models import Session
 from capture.synthesis import findings, groups
 from memories.models import Memory
 from tests.support import team
@@ -310,7 +312,76 @@ def test_purging_a_merge_does_not_bring_its_members_back(pilot, folder, learned)
 
 def test_new_evidence_can_replace_memories_that_were_left_apart(pilot, shop, pair):
     ask(pilot, shop)
+    pilot.tell(shop, "The cache again")
 
-    ask(pilot, shop, merge_of(*pair, evidence=[1]))
+    distil(**merge_of(*pair, evidence=[1]))
 
     assert current(pilot, shop) == [MERGED]
+
+
+def test_a_confirmation_of_a_memory_from_another_branch_is_not_a_new_memory(pilot, shop):
+    unmerged_twin(pilot, shop)
+    pilot.tell(shop, "The cache again")
+
+    assert distil(title=SECOND, narrative="") is None
+
+
+def test_a_confirmation_does_not_bring_back_what_was_purged_during_the_call(pilot, shop, pair):
+    pilot.tell(shop, "The cache again")
+    call = pending_call()
+    pilot.cli("forget", pair[0]["id"], "--purge")
+
+    findings.store_answer(*call, answer_of({"title": FIRST, "narrative": ""}))
+
+    assert current(pilot, shop) == [SECOND]
+
+
+def test_a_correction_of_a_merge_outlives_the_erasure_of_a_member(pilot, folder, learned):
+    pilot.save(folder, "The cache is writable now", supersedes=[learned["id"]])
+
+    pilot.cli("forget", "s1")
+
+    assert current(pilot, folder) == ["The cache is writable now"]
+
+
+def test_a_rule_merged_with_its_older_opposite_is_a_rule(pilot, folder):
+    members = [pilot.save(folder, f"{word} squash commits", rule=True) for word in ("Always", "Never")]
+
+    ask(pilot, folder, merge_of(*members, title="Never squash commits"))
+
+    assert "Never squash commits" in pilot.context(folder)
+
+
+def test_a_confirmation_in_the_same_answer_reaches_the_merge(pilot, shop, pair):
+    confirmation = {"type": "bugfix", "title": FIRST, "narrative": "", "evidence": [1], "rule": True}
+
+    ask(pilot, shop, confirmation, merge_of(*pair))
+
+    assert pilot.titles(shop, rule=True) == [MERGED]
+
+
+def test_two_findings_of_one_answer_do_not_replace_the_same_memory(pilot, shop, pair):
+    ask(pilot, shop, merge_of(pair[0], title="Builds need nothing", evidence=[1]), merge_of(*pair))
+
+    assert current(pilot, shop) == ["Builds need nothing", SECOND]
+
+
+def test_evidence_does_not_excuse_a_merge_with_no_narrative(pilot, shop, pair):
+    ask(pilot, shop, merge_of(*pair, title=FIRST, narrative="", evidence=[1]))
+
+    assert current(pilot, shop) == [SECOND, FIRST]
+
+
+def test_forgetting_a_member_names_the_merge(pilot, pair, merge):
+    assert f"merged into #{merge['id']}" in pilot.cli("forget", pair[0]["id"])
+
+
+def test_a_member_leaves_its_merge_while_its_turn_is_taken_back(pilot, folder, learned):
+    session = Session.objects.get(key="a")
+    seen = []
+    for taken_back in (True, False):
+        session.evidence.update(taken_back=taken_back)
+        transcript_cursors._update_rewound_memories(session)
+        seen.append(current(pilot, folder))
+
+    assert seen == [[SECOND], [SECOND, FIRST]]

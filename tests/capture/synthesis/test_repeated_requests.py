@@ -51,6 +51,8 @@ def test_a_request_in_another_script_is_marked(marks):
         "Implement the following plan: Update the docs",
         'Asked "Which database?", the user answered: SQLite',
         "/review",
+        "continue from where you left off",
+        "nice, that worked",
         "Спасибо!",
         "```\nTypeError: rate is a float\n```",
     ],
@@ -74,3 +76,7 @@ def test_another_projects_requests_do_not_count(pilot, shop, marks):
     pilot.tell(shop, CHANGELOG)
 
     assert marks(CHANGELOG) == []
+
+
+def test_the_opposite_request_is_not_marked(marks):
+    assert marks("Do not update the changelog", "Update the changelog") == []
