@@ -267,4 +267,5 @@ def _enrich_original(old: Memory, duplicate: Memory) -> None:
     if errors == old.errors and not makes_a_rule:
         return
     if old.origin == Origin.LOCAL and old.status == Memory.Status.ACTIVE:
-        actions.revise_memory(old, errors=errors, rule=old.rule or duplicate.rule, agent=old.agent, session=old.session)
+        # It keeps its date, or a later session of an import could not correct it.
+        actions.revise_memory(old, errors=errors, rule=old.rule or duplicate.rule, created_at=old.created_at)

@@ -102,3 +102,9 @@ def test_a_finding_that_confirms_a_memory_is_its_source(pilot, project, narrativ
 
     assert second is None
     assert pilot.json("show", first["id"])["sources"]
+
+
+def test_a_memory_that_gains_an_error_keeps_its_date(earlier):
+    distil("s2", errors=[ERROR])
+
+    assert Memory.objects.get(status="active").created_at == earlier.created_at
