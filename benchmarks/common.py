@@ -1,6 +1,7 @@
 """What the benchmarks share. Each runs on a scratch machine, and compares with a baseline from the same run."""
 
 import json
+import os
 import re
 import sqlite3
 import statistics
@@ -13,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import django
 import psutil
 
 from tests.support.machine import ROOT, Machine, archive_line, eventually
@@ -46,6 +48,19 @@ def machine(model=False, source=ROOT):
             yield scratch
         finally:
             scratch.shut_down()
+
+
+@contextmanager
+def in_this_process(model=False):
+    """A machine on which this process is Pilot. Import Pilot's modules only afterwards."""
+    with machine(model) as scratch:
+        os.environ.clear()
+        os.environ.update(scratch.env, DJANGO_SETTINGS_MODULE="pilot_site.settings")
+        django.setup()
+        from pilot_site.storage import data_folder
+
+        data_folder.prepare_data_folder()
+        yield scratch
 
 
 @contextmanager

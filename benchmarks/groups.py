@@ -1,12 +1,9 @@
 """What finding duplicates adds to a request's preparation: python -m benchmarks.groups DATA [SIZE]"""
 
-import os
 import random
 import sys
 from pathlib import Path
 from unittest.mock import patch
-
-import django
 
 from benchmarks import common, search_speed, sessions
 
@@ -65,10 +62,7 @@ def prepare_requests(label):
 
 
 def main(data, size=SIZE):
-    with common.machine(model=True) as scratch:
-        os.environ.clear()
-        os.environ.update(scratch.env, DJANGO_SETTINGS_MODULE="pilot_site.settings")
-        django.setup()
+    with common.in_this_process(model=True) as scratch:
         from memories.index import similarity
 
         build_project(scratch, Path(data), int(size))

@@ -1,138 +1,118 @@
-"""Recognising errors that come again, with only the past known: python -m benchmarks.traps DATA/sessions [FIRINGS]
+"""Hints at errors, with only the past known: python -m benchmarks.traps DATA/sessions [PROJECT…] [--hints FILE]
 
-With FIRINGS, it also writes there a seeded sample of the hints that SWE-ContextBench's sessions get, for reading.
+Each project's sessions are replayed in order, in this process, through the hook's own filter. With `--hints`, every
+hint is written to FILE with its command and output, in a seeded random order, for labelling.
 """
 
+import argparse
+import io
 import json
 import random
 import statistics
-import sys
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks import common, sessions
 
 BYTES_PER_TOKEN = 4
-SAMPLE = 30
-
-
-@dataclass
-class Tally:
-    rows: Counter = field(default_factory=Counter)  # by their label, as is the next
-    hinted: Counter = field(default_factory=Counter)
-    repeats_with_fix: int = 0
-    repeats_named: int = 0  # as their session started
-    tokens: list[int] = field(default_factory=list)  # for each session
+SHOWN_CHARS = 3000
 
 
 def ask(scratch, project, session, **fields):
-    body = {"cwd": project, "agent": "replay", "session": session} | fields
-    return common.call(scratch, "POST", "/context", body)
+    """What the hook would print."""
+    from django.test import RequestFactory
 
+    from capture import api
+    from capture.client import known_errors
 
-def add_to_the_past(scratch, project, path):
-    common.import_history(scratch, project, path)
-    scratch.run("flush")
-
-
-def was_named(scratch, project, start_hint, marker):
-    """Whether an occasion that the session-start hint named has this error."""
-    for named in start_hint["ids"]:
-        _, found = scratch.http("GET", f"/memories/{named}", cwd=project)
-        if marker in found.get("text", ""):
-            return True
-    return False
-
-
-def replay_session(scratch, project, session, rows, tally):
-    start_hint = ask(scratch, project, session)
-    told = start_hint["text"]
-    for number, row in enumerate(rows):
-        shell = {"command": row["command"], "output": row["output"]}
-        # Each row is judged in a session of its own. Tokens are counted in one session, which hears each error once.
-        hint = ask(scratch, project, f"{session} {number}", **shell)["text"]
-        told += ask(scratch, project, session, **shell)["text"]
-        label = row["expect"]
-        tally.rows[label] += 1
-        if hint:
-            tally.hinted[label] += 1
-        if label == "repeat" and "What worked" in hint:
-            tally.repeats_with_fix += 1
-        if label == "repeat" and was_named(scratch, project, start_hint, row["marker"]):
-            tally.repeats_named += 1
-    tally.tokens.append(len(told.encode()) // BYTES_PER_TOKEN)
-
-
-def replay_project(scratch, folder, tally):
-    project = scratch.repository(folder.name)
-    labelled = defaultdict(list)
-    for row in common.jsonl(folder / "commands.jsonl"):
-        labelled[row["session"]].append(row)
-    for path in sorted((folder / "transcripts").iterdir()):
-        replay_session(scratch, project, path.name, labelled[path.name], tally)
-        add_to_the_past(scratch, project, path)
-
-
-def report(tally):
-    for label, rows in tally.rows.items():
-        hinted = tally.hinted[label]
-        print(f"{label}: {hinted} of {rows} hinted ({hinted / rows:.1%})")
-    print(f"repeats with a fix: {tally.repeats_with_fix}; named at the start: {tally.repeats_named}")
-    mean = statistics.mean(tally.tokens)
-    print(f"hint tokens for each session: mean {mean:.0f}, most {max(tally.tokens)}", flush=True)
-
-
-def content_blocks(path):
-    for line in path.read_text().splitlines():
-        if not line.startswith("{"):
-            continue
-        content = json.loads(line).get("message", {}).get("content")
-        if isinstance(content, list):
-            yield from content
+    if "output" in fields and not known_errors.may_have_known_error(str(scratch.data), fields["output"]):
+        return ""
+    body = api.ContextIn(cwd=str(project), agent="replay", session=session, **fields)
+    return api.get_context(RequestFactory().post("/"), body).text
 
 
 def shell_commands(path):
-    """Each command with its output, read without Pilot's readers."""
-    commands = {}
-    for block in content_blocks(path):
-        call_id = block.get("tool_use_id")
-        output = block.get("content")
-        if block.get("name") == "Bash":
-            commands[block["id"]] = block["input"].get("command", "")
-        elif call_id in commands and isinstance(output, str):
-            yield commands[call_id], output
+    """Each command of a transcript with its whole output, as the agent's reader comes upon them."""
+    from capture.events import factory
+    from capture.ingest import transcript_files
+    from capture.registry import READERS
+    from capture.transcripts import stream
+
+    header = transcript_files.read_header(path)
+    reader = READERS[header.agent]({})
+    with patch.object(factory, "tool_event", wraps=factory.tool_event) as tool_event:
+        for entry, offset in stream.read_entries(path):
+            if isinstance(entry, dict):
+                reader.read(entry, offset)
+    for called in tool_event.call_args_list:
+        _, call, output, *_ = called.args
+        if call.text.startswith(factory.PROMPT_SIGN):
+            yield call.text.removeprefix(factory.PROMPT_SIGN), output[:1_000_000].replace(f"{header.cwd}/", "")
 
 
-def firings(scratch, folder):
+def add_to_the_past(project, path):
+    from django.core.management import call_command
+
+    from capture.traps import learner
+
+    quiet = {"stdout": io.StringIO(), "stderr": io.StringIO()}
+    call_command("import_transcripts", str(path), "--project", str(project), "--history-only", **quiet)
+    learner.learn_from_new_evidence()
+
+
+def replay_project(scratch, folder):
+    """Print the project's figures, and return its hints."""
+    from capture.ingest import transcript_files
+    from capture.traps import known_errors
+
     project = scratch.repository(folder.name)
-    for path in sorted(folder.glob("*.jsonl")):
+    known_errors.save_known_errors()
+    labelled = defaultdict(list)
+    if (folder / "commands.jsonl").exists():
+        for row in common.jsonl(folder / "commands.jsonl"):
+            labelled[row["session"]].append(row)
+    rows = Counter()
+    hinted = Counter()
+    hints = []
+    tokens = []
+    for path in sorted(folder.glob("transcripts/*.jsonl")) or sorted(folder.glob("*.jsonl")):
+        session = transcript_files.read_header(path).session
+        for number, row in enumerate(labelled[path.name]):  # each as a new recipient, which has heard nothing
+            rows[row["expect"]] += 1
+            shell = {"command": row["command"], "output": row["output"], "subagent": f"{path.name} {number}"}
+            hinted[row["expect"]] += bool(ask(scratch, project, session, **shell))
+        told = 0
         for command, output in shell_commands(path):
-            hint = ask(scratch, project, path.name, command=command, output=output)["text"]
-            if hint:
-                yield {"command": command, "output": output, "hint": hint}
-        add_to_the_past(scratch, project, path)
+            if hint := ask(scratch, project, session, command=command, output=output):
+                hints.append(
+                    {"project": folder.name, "command": command, "output": output[-SHOWN_CHARS:], "hint": hint}
+                )
+                told += len(hint.encode())
+        tokens.append(told // BYTES_PER_TOKEN)
+        add_to_the_past(project, path)
+
+    counts = ", ".join(f"{label} {hinted[label]} of {rows[label]}" for label in sorted(rows))
+    with_step = sum("What worked" in hint["hint"] or "What came next:" in hint["hint"] for hint in hints)
+    print(f"{folder.name}: hinted {counts}. In all commands: {len(hints)} hints, {with_step} with a step;", end="")
+    print(f" tokens for each transcript: mean {statistics.mean(tokens):.0f}, most {max(tokens)}", flush=True)
+    return hints
 
 
-def write_sample(scratch, data, path):
-    fired = []
-    for folder in sessions.repositories(data):
-        fired += firings(scratch, folder)
-    sample = random.Random(1).sample(fired, SAMPLE)
-    path.write_text(json.dumps(sample, indent=1))
-    print(f"SWE-ContextBench: {len(fired)} hints, of which {SAMPLE} are in {path}")
-
-
-def main(folder, sample_file=None):
-    with sessions.unpacked(folder) as data, common.machine() as scratch:
-        scratch.run("start")
-        tally = Tally()
-        for name in sessions.PROJECTS:
-            replay_project(scratch, data / name, tally)
-        report(tally)
-        if sample_file:
-            write_sample(scratch, data, Path(sample_file))
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("data")
+    parser.add_argument("projects", nargs="*", default=sessions.ALL_PROJECTS)
+    parser.add_argument("--hints", type=Path)
+    options = parser.parse_args()
+    hints = []
+    with sessions.unpacked(options.data) as data, common.in_this_process() as scratch:
+        for name in options.projects:
+            hints += replay_project(scratch, data / name)
+    if options.hints:
+        random.Random(1).shuffle(hints)
+        options.hints.write_text(json.dumps(hints, indent=1))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

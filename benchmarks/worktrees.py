@@ -7,8 +7,6 @@ import sys
 import time
 from datetime import UTC, datetime
 
-import django
-
 from benchmarks import common
 from tests.support.machine import ROOT, claude_lines
 
@@ -46,9 +44,7 @@ def costs(scratch, count):
     from memories.projects import resolver
     from memories.search import engine, parameters
     from memories.sharing import controls, outgoing
-    from pilot_site.storage import data_folder
 
-    data_folder.prepare_data_folder()
     shop = scratch.repository()
     checkout = resolver.checkout_for(str(shop))
     controls.set_sharing(checkout, on=True)
@@ -79,10 +75,7 @@ def costs_in_a_new_process(count):
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        with common.machine() as machine:
-            os.environ.clear()
-            os.environ.update(machine.env, DJANGO_SETTINGS_MODULE="pilot_site.settings")
-            django.setup()
+        with common.in_this_process() as machine:
             print(json.dumps(costs(machine, int(sys.argv[1]))))
     else:
         few = costs_in_a_new_process(FEW)

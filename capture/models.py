@@ -337,6 +337,13 @@ class Spend(models.Model):
 class Sighting(models.Model):
     """An error line in a command's output. Like `Pass` and `Trap`, it is worked out from the evidence."""
 
+    class Outcome(models.IntegerChoices):
+        """What came of the error. The highest tells most."""
+
+        UNKNOWN = 0
+        WITHHELD = 1, "Got round a safeguard"
+        PASSED = 2
+
     session = models.ForeignKey(Session, models.CASCADE, related_name="sightings")
     evidence_id = models.BigIntegerField()  # no foreign key: its session is looked at again when evidence goes
     at = models.DateTimeField()
@@ -346,12 +353,20 @@ class Sighting(models.Model):
     text = models.TextField(blank=True)
     words = models.TextField(blank=True, help_text="Of the command.")
     attempts = models.JSONField(default=dict, blank=True, help_text="What worked after it.")
+    outcome = models.SmallIntegerField(choices=Outcome, default=Outcome.UNKNOWN)
+    next_step = models.TextField(blank=True, help_text="What led to a pass, worded for a hint.")
+    next_evidence_id = models.BigIntegerField(default=0)
 
     class Meta:
         indexes = [models.Index(fields=["signature", "at"], name="sighting_timeline")]
 
     def __str__(self) -> str:
         return self.text
+
+    @property
+    def next_label(self) -> str:
+        """The id of the evidence that has the step which came next."""
+        return f"e{self.next_evidence_id}"
 
 
 class Pass(models.Model):
@@ -378,7 +393,7 @@ class Trap(models.Model):
     is_faded = models.BooleanField(default=False, help_text="Its command has been passing for a while.")
     sessions = models.IntegerField(default=0)
     text = models.TextField(blank=True)
-    anchors = models.TextField(blank=True, help_text="The words that the hook looks for.")
+    anchors = models.TextField(blank=True, help_text="The words that its occasions have in common.")
     evidence_id = models.BigIntegerField(default=0, help_text="Its latest occasion.")
     met_at = models.DateTimeField(null=True, blank=True)
     command = models.BigIntegerField(default=0, help_text="A digest of the words of the command that last met it.")
@@ -423,6 +438,11 @@ class Trap(models.Model):
     def failed_sightings(self) -> models.QuerySet[Sighting]:
         """Return the sightings in which a command failed."""
         return self.sightings().filter(is_harmless=False)
+
+    def most_telling_sighting(self, except_in: str = "") -> Sighting | None:
+        """Return the latest occasion after which a step passed, or else the latest. `except_in` is a session's key."""
+        elsewhere = self.failed_sightings().exclude(session__key=except_in)
+        return elsewhere.order_by("-outcome", "-at").first()
 
     def is_met_in(self, session_key: str) -> bool:
         """Return whether a command has failed with this error in the session."""

@@ -1,11 +1,12 @@
 """Which lines of a command's output state an error, and what stays the same when that error comes again.
 
-Nothing here knows a particular tool. It goes by how programs in general word their errors.
+Nothing here knows a particular tool. It goes by the form of a line, and by how programs in general word their errors.
+What a project's own history shows, such as which lines also come when commands pass, is added by `capture.traps`.
 """
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 from capture.models import digest_of
@@ -16,6 +17,9 @@ MAX_WORDS = 16
 MAX_LINES = 8  # of one output, from both ends
 BRIEF_LINES = 12  # a failure with no more than this starts with its reason, however it is worded
 SPECIFIC_WORD_CHARS = 8  # from this length, one word is enough to identify an error
+MIN_PLAIN_WORDS = 4  # that a line must have besides names from the code, for those to be left out
+VARIABLE_WORDS = 4  # of this many words or more, one may differ when the error comes again
+RARE_WORDS = 6  # so long a message is more than the verdict of a test
 REDACTED = "redacted"  # the word that stands for a secret, which the raw output does not have
 
 
@@ -56,11 +60,12 @@ NOT_A_STATEMENT = _any_of(
     r"^\W{0,4}(?:npm )?(?:warn|note|hint|help|tip|info|usage|debug|deprecat)",
     r"warning:|^traceback|^during handling|^the above",
     r"^[0-9a-f]{7,40} |^\[\S+ [0-9a-f]{7,40}\] |^\[…",  # commits, and the mark of a cut
+    r"\S\t+\S[^\t]*\t+\S|\S {3,}\S.*\S {3,}\S",  # a row of a table
 )
 # It says that something failed, and not what.
 SUMMARY = _any_of(
     r"exit(?:ed)? (?:with )?(?:code|status)|\(code \d|error \d+$|non-zero|for more info|complete log|see above",
-    r"\b(?:\d+|some|no|previous) (?:\w+ )?(?:errors?|warnings?|problems?|issues?|failures?)\b",
+    r"\b(?:\d+|some|no|many|more|previous) (?:\w+ )?(?:errors?|warnings?|problems?|issues?|failures?)\b",
     r"unhandled '?error|^execution failed for|failed to \w+ some\b",
     r"\b(?:re-?run|to see|run with)\b.*(?:stack ?trace|debug|verbose)|^\W*error\W+(?:help\b|https?://)",
     r"(?:build|compilation|command|script|task|process|job|hook|step|check)s? "
@@ -77,7 +82,15 @@ TESTS_RAN = re.compile(
     re.MULTILINE,
 )
 
-JSON_LINE = re.compile(r'^\{".*\}$', re.MULTILINE)
+# What a CI log or a task runner puts before each line.
+LOG_PREFIX = re.compile(r"^(?:[^\n]{0,200}?[\t ])?\ufeff?\d{4}-\d\d-\d\dT[\d:.]{8,20}Z ", re.MULTILINE)
+TASK_PREFIX = re.compile(r"^(?:##\[\w+\]|\[(?!err|fatal|warn|info|debug)[a-z][\w:./-]{0,40}\] +)")
+# The place in the code with which a compiler or a linter opens a message.
+LOCATION = re.compile(r"(?:\w{1,10}: )?\S{1,200}\.\w{1,5}(?::\d+:\d+:|\(\d+,\d+\):) +(?=\w)")
+LINT_RULE = re.compile(r"^([A-Z]{1,3}\d{3,4}) | [(\[]([a-z][\w/@-]{2,60})[)\]]$")  # before or after the message
+NAME = re.compile(r"`[^`]*`|\b(?!\w*(?:Error|Exception)\b)\w*(?:[a-z][A-Z]|[a-z]_[a-z]|\w\.[A-Z])[\w.]*")
+QUOTED = re.compile(r"'[^' ]+'|\"[^\" ]+\"")
+CONSTANT = re.compile(r"\b(?:[A-Z]+_[A-Z_]+|[A-Za-z]{1,4}\d{3,4})\b")  # DATABASE_URL, TS2322
 BOX = re.compile(r"^[│┃]\s+(?=error\b)", re.IGNORECASE)
 SHELL_PREFIX = re.compile(r"^\(?(?:\S*/)?(?:ba|z|da|fi)?sh\)?:\s?(?:line )?(?:\d+:)?|^\(eval\):(?:\d+:)?")
 PATH = re.compile(r"(?:[\w.@~+:%-]*/)+([\w.@+%-]*)")
@@ -90,8 +103,8 @@ WORD = re.compile(r"[^\W_]+")
 STABLE_WORD = re.compile(r"\D+(?:\d{1,2})?|[a-z]{1,4}\d{3,4}")  # python3 and TS2322, but no count, time or hash
 ASCII_WORD = re.compile(r"[a-z0-9]+")
 COMMON_WORDS = frozenset(
-    "a an and at by e err error errors exception fail failed failure fatal for from in is line occurred of on the to "  # noqa: SIM905
-    "was with".split()
+    "a an and at by e err error errors exception fail failed failure fatal for from in is line occurred of on the "  # noqa: SIM905
+    "this to was with".split()
 )
 
 
@@ -99,6 +112,7 @@ COMMON_WORDS = frozenset(
 class ErrorLine:
     text: str
     words: frozenset[str]  # those that stay the same when the error comes again
+    required: frozenset[str] = frozenset()  # those of them that say which error it is, such as a code
 
     @property
     def signature(self) -> int:
@@ -106,34 +120,36 @@ class ErrorLine:
         return digest_of(" ".join(sorted(self.words)))
 
     @property
-    def anchors(self) -> list[str]:
-        """The error's words as the hook splits them, the longest first."""
-        pieces = set(ASCII_WORD.findall(" ".join(self.words)))
-        if len(pieces) == 1:  # any output may have one word; with "error" beside it, it is rarer
-            pieces |= COMMON_WORDS
-        pieces.intersection_update(ASCII_WORD.findall(self.text.lower()))
-        pieces.discard(REDACTED)
-        alphabetical = sorted(pieces)
-        return sorted(alphabetical, key=len, reverse=True)
+    def may_vary(self) -> bool:
+        return len(self.words) >= VARIABLE_WORDS and self.words != self.required
+
+    def is_in(self, words: Set[str]) -> bool:
+        """Return whether a line with these words has this error, perhaps with one word changed."""
+        missing = self.words - words - {REDACTED}
+        return len(missing) <= self.may_vary and missing.isdisjoint(self.required)
 
 
-def errors_to_learn(output: str, is_certain: bool) -> list[ErrorLine]:
-    """Return the errors that may become traps. `is_certain` means that the exit code said that the command failed."""
-    lines = _visible_lines(output)
+def errors_to_learn(output: str, is_certain: bool, may_be_unworded: bool = True) -> list[ErrorLine]:
+    """Return the errors that may become traps.
+
+    `is_certain` means that the exit code said that the command failed. With `may_be_unworded`, a brief failure's
+    first line is then its reason, however it is worded.
+    """
+    lines = visible_lines(output)
     if TESTS_RAN.search(output.lower()):
         chosen = _errors_beside_tests(lines)
     else:
         statements = list(filter(is_error_statement, lines))
         chosen = list(filter(_is_announced, statements))
         if not chosen and is_certain:  # weaker signs count only now
-            chosen = statements or _reasons_if_brief(lines)[:1]
+            chosen = statements or (_reasons_if_brief(lines)[:1] if may_be_unworded else [])
     by_signature = {error.signature: error for error in specific_errors(chosen)}
     return first_and_last(list(by_signature.values()), MAX_LINES)
 
 
 def candidate_errors(output: str) -> list[ErrorLine]:
     """Return every line of a raw output that `errors_to_learn` might have chosen, redacted as evidence is."""
-    lines = _visible_lines(output)
+    lines = visible_lines(output)
     statements = list(filter(is_error_statement, lines))
     chosen = dict.fromkeys(statements + _reasons_if_brief(lines))
     return specific_errors(map(redact_and_strip, chosen))
@@ -154,18 +170,34 @@ def first_and_last(errors: list[ErrorLine], limit: int) -> list[ErrorLine]:
 
 
 def parse_error_line(line: str) -> ErrorLine:
-    """Reduce a line to the words that recur with its error: no paths, counts, times or hashes."""
+    """Reduce a line to the words that recur with its error: no paths, counts, times, hashes or names from the code."""
     text = " ".join(line[:MAX_LINE_CHARS].split())
-    message = SHELL_PREFIX.sub("", text.lower()).lstrip()
+    location = LOCATION.match(text)
+    message = text[location.end() :] if location else text
+    rule = LINT_RULE.search(message) if location else None
+    if rule:  # the same rule about another function is the same error
+        rule_words = _stable_words(rule[1] or rule[2])
+        statement, _, _ = NAME.sub(" ", QUOTED.sub(" ", message)).partition(": ")
+        return ErrorLine(text, _stable_words(statement) | rule_words, required=rule_words)
+    words = _stable_words(message)
+    if location or ABSENCE.search(text.lower()):  # a mistake in the code, or something missing, is about that one name
+        return ErrorLine(text, words, required=words)
+    without_names = _stable_words(NAME.sub(" ", message))
+    if len(without_names) >= MIN_PLAIN_WORDS:
+        words = without_names
+    required = _stable_words(" ".join(CONSTANT.findall(message))).union(STATUS.findall(message.lower()))
+    return ErrorLine(text, words, words & required)
+
+
+def _stable_words(message: str) -> frozenset[str]:
+    message = SHELL_PREFIX.sub("", message.lower()).lstrip()
     message = SOURCE_PREFIX.sub("", message)
     message = _without_paths(message)
-
     words = []
     for word in WORD.findall(HASH_SUFFIX.sub("", message)):
         if STABLE_WORD.fullmatch(word) and word not in COMMON_WORDS:
             words.append(word)
-    statuses = STATUS.findall(message)
-    return ErrorLine(text, frozenset(words[:MAX_WORDS] + statuses))
+    return frozenset(words[:MAX_WORDS] + STATUS.findall(message))
 
 
 def _without_paths(message: str) -> str:
@@ -183,7 +215,7 @@ def _without_paths(message: str) -> str:
 def is_error_statement(line: str) -> bool:
     """Return whether a line says what went wrong, as against quoting code or summing up."""
     lower = line[:MAX_LINE_CHARS].strip().lower()
-    return bool(ERROR_CUE.search(lower)) and _could_be_a_reason(lower)
+    return bool(ERROR_CUE.search(lower) or LOCATION.match(lower)) and _could_be_a_reason(lower)
 
 
 def _could_be_a_reason(lower: str) -> bool:
@@ -196,41 +228,36 @@ def _is_specific_error(error: ErrorLine) -> bool:
     return any(len(word) >= SPECIFIC_WORD_CHARS for word in error.words)
 
 
-def unwrap_json_lines(output: str) -> str:
-    """Replace each line that is a JSON object, as in a structured log, with the texts in it."""
-    if '{"' not in output:
-        return output
-    return JSON_LINE.sub(_texts_in, output)
-
-
-def _texts_in(match: re.Match[str]) -> str:
-    line = match[0]
-    try:
-        values = json.loads(line).values()
-    except (ValueError, RecursionError):
-        return line
-    texts = [value for value in values if isinstance(value, str)]
-    return printable("\n".join(texts))
-
-
-def _visible_lines(output: str) -> list[str]:
-    """Return the lines as a terminal would have left them, without blank ones."""
+def visible_lines(output: str) -> list[str]:
+    """Return the lines as a terminal would have left them, without blank ones, logs' prefixes and JSON's syntax."""
     lines = []
-    for written in unwrap_json_lines(output).split("\n"):
+    for written in LOG_PREFIX.sub("", output).split("\n"):
         _, _, last_drawn = written.rstrip("\r").rpartition("\r")
-        line = last_drawn.strip()
-        if line:
-            lines.append(BOX.sub("", line))
+        for line in filter(None, map(str.strip, _unwrap_json(last_drawn))):
+            lines.append(TASK_PREFIX.sub("", BOX.sub("", line)))
     return lines
+
+
+def _unwrap_json(line: str) -> list[str]:
+    """Split a line that has a JSON object into the text around that and the texts in it."""
+    start = line.find('{"')
+    if start < 0:
+        return [line]
+    try:
+        value, end = json.JSONDecoder().raw_decode(line, start)
+    except (ValueError, RecursionError):
+        return [line]
+    texts = "\n".join(text for text in value.values() if isinstance(text, str))
+    return [line[:start], *printable(texts).split("\n"), line[end:]]
 
 
 def _is_announced(line: str) -> bool:
     lower = line[:MAX_LINE_CHARS].lower()
-    return bool(ANNOUNCEMENT.search(lower))
+    return bool(ANNOUNCEMENT.search(lower) or LOCATION.match(lower))
 
 
 def _errors_beside_tests(lines: list[str]) -> list[str]:
-    """Return a test run's errors of the environment, and those that come after the tests have finished.
+    """Return a test run's errors of the environment, its long ones, and those that come after the tests.
 
     An ordinary failing test is no trap, and tests log errors on purpose.
     """
@@ -240,7 +267,8 @@ def _errors_beside_tests(lines: list[str]) -> list[str]:
         lower = line.lower()
         if TESTS_RAN.search(lower):
             last_test_line = number
-        if ENVIRONMENT_ERROR.search(lower):
+        is_rare = _is_announced(line) and len(parse_error_line(line).words) >= RARE_WORDS
+        if is_rare or ENVIRONMENT_ERROR.search(lower):
             errors.append(line)
     for line in lines[last_test_line + 1 :]:
         if _is_announced(line) and "test" not in line.lower():

@@ -103,7 +103,7 @@ def condense_output(output: str, limit: int) -> str:
     head = _without_last_line(text[:third])
     tail = text[-third:].partition("\n")[2] or text[-third:]
     middle = text[len(head) : -len(tail)].split("\n")[1:-1]
-    errors = dict.fromkeys(one_line(line, ERROR_LINE_CHARS) for line in middle if has_error_word(line))
+    errors = dict.fromkeys(one_line(line, ERROR_LINE_CHARS) for line in middle if _may_be_error(line))
     if not errors:
         return clip_middle(text, limit)
     # Statements of an error come before code that only has such a word.
@@ -114,6 +114,10 @@ def condense_output(output: str, limit: int) -> str:
 
 def has_error_word(text: str) -> bool:
     return bool(ERROR_WORD.search(text.lower()))
+
+
+def _may_be_error(line: str) -> bool:
+    return has_error_word(line) or bool(error_lines.LOCATION.search(line[:ERROR_LINE_CHARS]))
 
 
 def _distinct_lines(output: str) -> list[str]:

@@ -52,8 +52,8 @@ def split_history(old: Project, new: Project, **signal: Any) -> None:
     old.aliases.filter(kind=Alias.Kind.PATH, value__in=folders).exclude(value__in=new_aliases).update(project=new)
 
     _copy_seen(old, new)
-    dismissed = Trap.objects.filter(project=old, is_dismissed=True).values_list("signature", flat=True)
-    Trap.objects.bulk_create(Trap(project=new, signature=signature, is_dismissed=True) for signature in dismissed)
+    dismissed = Trap.objects.filter(project=old, is_dismissed=True).values("signature", "anchors", "is_dismissed")
+    Trap.objects.bulk_create(Trap(project=new, **fields) for fields in dismissed)
     Trap.objects.filter(project=old).update(is_stale=True)
 
 

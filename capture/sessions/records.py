@@ -8,7 +8,8 @@ from django.db.models import Case, Q, QuerySet, When
 from django.utils import timezone
 from typing_extensions import TypedDict
 
-from capture.events.factory import is_small_talk
+from capture.events import shell_commands
+from capture.events.factory import PROMPT_SIGN, is_small_talk
 from capture.models import Evidence, Session
 from capture.sessions import summaries
 from capture.sessions.summaries import GOAL_COMMAND
@@ -35,6 +36,7 @@ MAX_LIMIT = 100
 MAX_OFFSET = 10**9
 EVIDENCE_PAGE_SIZE = 50
 LATEST_STEPS = 8  # pieces of evidence from a session's end, which are shown with every page
+SKIPPED_READS = 200  # through the shell, on each side of a piece of evidence, to find its neighbours
 CANDIDATE_PROMPTS = 10  # from either end, among which the goal or the last prompt is looked for
 
 SessionState = Literal["open", "ended", "cut_short"]
@@ -236,12 +238,29 @@ def evidence_piece(evidence: Evidence) -> Piece:
 
 
 def evidence_around(evidence: Evidence, count: int) -> tuple[list[Evidence], list[Evidence]]:
-    """Return what came just before and just after a piece of evidence, without reads. Both are oldest first."""
-    others = Evidence.objects.filter(session=evidence.session_id).exclude(kind=Evidence.Kind.READ)
+    """Return what came just before and just after a piece of evidence. Both are oldest first.
+
+    Reads are left out, except one that tries a failed command again: that may be the fix.
+    """
+    if not count:
+        return [], []
+    others = Evidence.objects.filter(session=evidence.session_id)
+    is_plain_read = Q(kind=Evidence.Kind.READ) & ~Q(text__startswith=PROMPT_SIGN)
+    others = others.exclude(is_plain_read)
     # Among evidence of the same time, the id gives the order.
     is_earlier = Q(at__lt=evidence.at) | Q(pk__lt=evidence.pk)
     is_later = Q(at__gt=evidence.at) | Q(pk__gt=evidence.pk)
-    before = others.filter(is_earlier, at__lte=evidence.at).order_by("-at", "-pk")
-    after = others.filter(is_later, at__gte=evidence.at).order_by("at", "pk")
-    nearest_before = before[:count]
-    return list(reversed(nearest_before)), list(after[:count])
+    before = others.filter(is_earlier, at__lte=evidence.at).order_by("-at", "-pk")[: count + SKIPPED_READS]
+    after = others.filter(is_later, at__gte=evidence.at).order_by("at", "pk")[: count + SKIPPED_READS]
+
+    shown = []
+    failed_programs: set[str] = set()
+    for row in [*reversed(before), evidence, *after]:
+        programs = set(shell_commands.PROGRAM.findall(row.headline.removeprefix(PROMPT_SIGN))) - {"cd", "echo"}
+        is_retry = row.kind == Evidence.Kind.READ and not programs.isdisjoint(failed_programs)
+        if row.failed or is_retry:
+            failed_programs = programs if row.failed else set()
+        if row.kind != Evidence.Kind.READ or is_retry or row == evidence:
+            shown.append(row)
+    place = shown.index(evidence)
+    return shown[:place][-count:], shown[place + 1 :][:count]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import chain, islice, zip_longest
 from typing import TypeVar
 
-from capture.models import Evidence, Session, Trap
+from capture.models import Evidence, Session
 from capture.sessions.evidence_kind import split_into_passages
 from capture.synthesis.items import Item
 from capture.traps import known_errors
@@ -37,9 +37,9 @@ def memories_for_errors(session: Session, items: list[Item]) -> list[Memory]:
             pks.append(known_errors.memory_ids_for_output(session.project, item.first.text)[:FOR_EACH_ERROR])
         if item.is_failure:
             texts += [error.text for error in item.errors] or [item.first.text[-ERROR_CHARS:]]
-    signatures = {error.signature for item in items for error in item.errors}
-    for trap in Trap.objects.filter(project=session.project_id, signature__in=signatures, sessions__gt=1)[:MAX_ERRORS]:
-        if memory := known_errors.memory_for_trap(trap):
+    traps = known_errors.traps_among(session.project_id, [error for item in items for error in item.errors])
+    for trap in islice(traps, MAX_ERRORS):
+        if trap.sessions > 1 and (memory := known_errors.memory_for_trap(trap)):
             pks.append([memory.pk])
     by_pk = Memory.objects.in_bulk(chain.from_iterable(pks))
     named = [by_pk[pk] for pk in _in_turns(pks) if pk in by_pk]

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from capture.models import Evidence, Session, Trap
+from capture.models import Evidence, Session
 from capture.sessions import summaries
 from capture.synthesis import batches, groups, related, repeated_requests
 from capture.synthesis.groups import Group
 from capture.synthesis.items import Item, build_items
+from capture.traps import known_errors
 from memories.models import Memory, Origin
 from memories.text.strings import one_line, plural, quote_as_data
 
@@ -159,16 +160,16 @@ def _met_before(session: Session, item: Item) -> str:
     """Return the mark for an error that other sessions had met by then. Without it, a trap would look like a slip."""
     if not item.errors:
         return ""
-    lines = {error.signature: error.text for error in item.errors}
     counts = []
-    for trap in Trap.objects.filter(project=session.project, signature__in=lines, is_dismissed=False):
-        earlier = trap.failed_sightings().filter(at__lte=item.first.at).exclude(session=session.pk)
-        counts.append((earlier.values("session").distinct().count(), lines[trap.signature]))
+    for trap, error in known_errors.traps_among(session.project_id, item.errors).items():
+        if not trap.is_dismissed:
+            earlier = trap.failed_sightings().filter(at__lte=item.first.at).exclude(session=session.pk)
+            counts.append((earlier.values("session").distinct().count(), error.text))
     count, line = max(counts, default=(0, ""))
     if not count:
         return ""
     mark = f", an error MET BEFORE in {plural(count, 'earlier session')}"
-    if len(lines) > 1:
+    if len(item.errors) > 1:
         mark += f": {quote_as_data(line, MARKED_BYTES)}"
     return mark
 

@@ -1,6 +1,7 @@
 """Shell commands in the history: the words by which they are compared, their errors, and which evade a safeguard."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +19,8 @@ PLUMBING = re.compile(
 )
 PLAIN_WORD = re.compile(r"[\w./:=@+-]+")
 PROSE_WORD = re.compile(r"[\w=-]+")
+PATH_WORD = re.compile(r"^(?!-).*[/.*?]")
+NO_SUCH_PATH = re.compile(r"no such file|no match|does ?n.t exist|does not exist|cannot access", re.IGNORECASE)
 OPERATORS = {"&&", "||", "|", ";", "&"}
 EXIT_STATUS_LINE = re.compile(r"\AExit code -?\d+\n?")
 OTHER_TOOL = re.compile(r"mcp__|[A-Z][a-z]\w* |output of a background command")
@@ -77,23 +80,34 @@ class CommandRun:
             return True
         return bool(shell_commands.SEVERAL_STEPS.search(_without_free_text(self.command)))
 
-    def errors(self) -> list[ErrorLine]:
-        """Return the errors that the command failed with, or may have failed with."""
-        if self.evidence.failed:
-            return error_lines.errors_to_learn(self.output, is_certain=True)
-        if self.exit_is_hidden:
-            return self.announced_errors()
-        return []
+    @property
+    def is_sure_pass(self) -> bool:
+        """Whether nothing that it printed can be a failure: not behind a pipe, and not in the log of a CI run."""
+        return not (self.evidence.failed or self.exit_is_hidden or error_lines.LOG_PREFIX.search(self.output))
 
-    def announced_errors(self) -> list[ErrorLine]:
-        """Return the errors that the command's own output clearly reports, whatever its exit code was."""
-        own_output = factory.command_own_output(self.command, self.output)
-        return error_lines.errors_to_learn(own_output, is_certain=False)
+    def errors(self, harmless: Collection[str] = ()) -> list[ErrorLine]:
+        """Return the errors that it failed with, or may have. `harmless` are lines that are known to be none."""
+        if self.is_sure_pass:
+            return []
+        output = self.output if self.evidence.failed else factory.command_own_output(self.command, self.output)
+        lines = [line for line in output.split("\n") if line.strip() not in harmless]
+        lines = [line for line in lines if not is_answer_to_a_probe(self.command, line)]
+        # Among the text of files, or the output of several programs, only a line that says so is an error.
+        steps = _without_free_text(PLUMBING.sub(" ", self.command))
+        is_certain = self.evidence.failed and (len(lines) <= 2 or not shell_commands.PRINTING.search(steps))
+        is_one_step = len(lines) <= 2 or not shell_commands.STEP_BREAK.search(steps)
+        return error_lines.errors_to_learn("\n".join(lines), is_certain, may_be_unworded=is_one_step)
 
     @property
     def without_filters(self) -> str:
         """The command without a trailing `2>&1` or `| tail`."""
         return TRAILING_FILTERS.sub("", self.command)
+
+    @cached_property
+    def tasks(self) -> set[tuple[str, ...]]:
+        """The first two words of each of its steps that does more than read, such as `go test`."""
+        steps = map(str.strip, shell_commands.STEP_BREAK.split(PLUMBING.sub(" ", _without_free_text(self.command))))
+        return {tuple(step.split()[:2]) for step in steps if step and not shell_commands.READ_STEP.match(step)}
 
     @property
     def is_probe(self) -> bool:
@@ -135,6 +149,13 @@ def parse_command_run(evidence: Evidence) -> CommandRun | None:
     if output.startswith(NEVER_RAN):
         return None
     return CommandRun(evidence, command, output, _words(command))
+
+
+def is_answer_to_a_probe(command: str, line: str) -> bool:
+    """Whether a line only says that a path which the command asked about is not there."""
+    if not NO_SUCH_PATH.search(line):
+        return False
+    return any(PATH_WORD.search(word) and word in line for word in _words(command)[1:])
 
 
 def mentions_bypass(text: str) -> bool:

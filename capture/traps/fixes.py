@@ -1,26 +1,27 @@
-"""Working out what fixed an error, from the commands that passed after it.
+"""Working out what came next after an error, and what fixed it, from the commands that passed afterwards.
 
-The next command that passes is often only a probe, so a change counts as the fix once it has worked in two sessions.
-The stored columns call a fix a `cure`.
+One occasion shows only what came next. A change counts as the fix once it has worked in two sessions. The stored
+columns call a fix a `cure`.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from capture.events.error_lines import ErrorLine
 from capture.models import Evidence, Sighting, Trap
-from capture.traps.commands import CommandRun
+from capture.traps.commands import BYPASS, CommandRun
 from memories.text.strings import one_line, quote_as_data
 
-LOOK_AHEAD = 15  # commands and edits after a failure
+LOOK_AHEAD = 25  # commands and edits after a failure
 MAX_CANDIDATES = 4  # kept for each failure, the latest
 MIN_SESSIONS = 2
 COMMAND_CHARS = 300
+STEP_BYTES = 110
 MAX_CHANGED_WORDS = 4
 MAX_VARIANT_WORDS = 2
 MIN_STEM_CHARS = 3  # of a word that another can be a variant of
@@ -33,10 +34,13 @@ Words = tuple[str, ...]
 class Step:
     """A command in a session, and how it went. With no `run`, it is an edit."""
 
-    run: CommandRun | None
-    errors: Sequence[ErrorLine] = ()
-    signatures: frozenset[int] = frozenset()  # of those errors
-    has_passed: bool = False
+    evidence: Evidence
+    run: CommandRun | None = None
+    errors: dict[int, ErrorLine] = field(default_factory=dict)  # by their traps' signatures
+
+    @property
+    def has_passed(self) -> bool:
+        return not self.evidence.failed and not self.errors
 
 
 @dataclass(frozen=True)
@@ -81,54 +85,72 @@ class Fix:
     sessions: int  # in which it worked
 
 
-def candidate_fixes(failure: CommandRun, error: ErrorLine, later: Sequence[Step]) -> dict[str, Example]:
-    """Return the changes among the steps after a failure that may have fixed its error, by their stored form."""
+def follow_error(sighting: Sighting, failure: CommandRun, later: Sequence[Step]) -> None:
+    """Set on a sighting what came next, and the changes to the command that may have fixed the error."""
     # A command that leaves out a file which the error names has fixed nothing.
-    named_files = {name for name in _operand_names(failure) if name in error.text}
-    signature = error.signature
+    named_files = {name for name in _operand_names(failure) if name in sighting.text}
     candidates: dict[CommandChange, Example] = {}
-    between: list[CommandRun] = []  # other commands that have passed since the error last came
-    has_other_cause = False  # an edit or a bypass, which could explain a later success
-
-    def credit_commands_between() -> None:
-        """Count each of those commands as a candidate: running it first may be the fix."""
-        if not has_other_cause:
-            for earlier in between:
-                candidates[CommandChange(first=earlier.words)] = _example(earlier, earlier.without_filters)
+    between: list[Step] = []  # the edits, and the other commands that have passed, since the error last came
+    is_bypassed = False
 
     for step in later:
         run = step.run
-        if not run:
-            has_other_cause = True
-            continue
-        if signature in step.signatures:
+        if sighting.signature in step.errors:
             between.clear()  # those did not help
             continue
-        if not step.has_passed:
+        if not step.has_passed and not (run and run.evades_safeguard(failure)):
             continue
-        if run.evades_safeguard(failure):
-            if run.evidence.kind != Evidence.Kind.READ:
-                has_other_cause = True
-            if _change_between(failure, run) is not None:
-                break  # the failed command was forced through, so nothing later can be its fix
+        if not run:
+            is_bypassed |= bool(BYPASS.search(step.evidence.headline))
+            between.append(step)
             continue
         prelude = run.prelude_to(failure)
-        if prelude or run.words == failure.words:  # the failed command has now passed
-            credit_commands_between()
-            if prelude and not has_other_cause:
-                candidates[CommandChange(first=tuple(prelude.split()))] = _example(run, prelude)
-            break
-        if run.is_probe:
-            continue
         change = _change_between(failure, run)
-        if change and named_files <= _operand_names(run):
-            if change.only_adds_options:  # perhaps only `-v`, after the real fix
-                credit_commands_between()
-            candidates.setdefault(change, _example(run, run.without_filters))
-        elif run.evidence.kind == Evidence.Kind.COMMAND:
-            between.append(run)
+        is_same = bool(prelude) or run.words == failure.words
+        is_retry = is_same or (change is not None and not run.is_probe and named_files <= _operand_names(run))
+        is_edited = not all(earlier.run for earlier in between)
+        is_retry |= is_edited and bool(failure.tasks) and failure.tasks <= run.tasks  # perhaps among other checks
+        if run.evades_safeguard(failure):
+            is_bypassed |= is_retry or (run.is_bypass and run.evidence.kind != Evidence.Kind.READ)
+        elif not is_retry and not run.is_probe and run.evidence.kind == Evidence.Kind.COMMAND:
+            between.append(step)
+        if not is_retry:
+            continue
+        if is_bypassed:
+            sighting.outcome = sighting.outcome or Sighting.Outcome.WITHHELD
+            break
 
-    return {str(change): candidates[change] for change in list(candidates)[-MAX_CANDIDATES:]}
+        if not sighting.outcome and (is_same or change or between):
+            _note_what_came_next(sighting, run, between, is_changed=bool(prelude or change))
+        if not is_edited and (is_same or (change and change.only_adds_options)):  # as only `-v` does
+            for earlier in filter(None, (earlier.run for earlier in between)):
+                candidates[CommandChange(first=earlier.words)] = _example(earlier, earlier.without_filters)
+            if prelude:
+                candidates[CommandChange(first=tuple(prelude.split()))] = _example(run, prelude)
+        if is_same:
+            break
+        if change:
+            candidates.setdefault(change, _example(run, run.without_filters))
+    sighting.attempts = {str(change): candidates[change] for change in list(candidates)[-MAX_CANDIDATES:]}
+
+
+def _note_what_came_next(sighting: Sighting, retry: CommandRun, between: list[Step], is_changed: bool) -> None:
+    """Note the step that led to a retry which passed: the first edit, the change to it, or the command before it."""
+    edits = [step.evidence for step in between if not step.run]
+    step = retry.evidence
+    if edits:
+        step = next((edit for edit in edits if any(path in sighting.text for path in edit.files)), edits[0])
+        edited = quote_as_data(step.files[0] if step.files else step.headline, STEP_BYTES)
+        sighting.next_step = f"an edit to {edited}, and then it passed"
+    elif is_changed:
+        sighting.next_step = f"{quote_as_data(retry.without_filters, STEP_BYTES)} passed"
+    elif between and (before := between[-1].run):
+        step = before.evidence
+        sighting.next_step = f"{quote_as_data(before.without_filters, STEP_BYTES)}, and then it passed"
+    else:
+        sighting.next_step = "the same command passed when it was run again"
+    sighting.outcome = Sighting.Outcome.PASSED
+    sighting.next_evidence_id = step.pk
 
 
 def _example(run: CommandRun, command: str) -> Example:

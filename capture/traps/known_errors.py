@@ -1,13 +1,12 @@
 """Looking up the errors that Pilot knows: a project's traps, and the errors that memories name.
 
 An error of several lines has a `Trap` row for each, and is shown and dismissed as one. An occasion is one piece of
-evidence in which a command failed with the error. Its anchors are the words that the hook looks for in an output.
+evidence in which a command failed with the error. Its anchors are the words that all its occasions have.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Length
@@ -17,7 +16,9 @@ from capture.events import error_lines
 from capture.events.error_lines import ErrorLine
 from capture.models import Evidence, Trap
 from capture.sessions import records
-from memories.lib import caches, jobs
+from capture.traps import matching
+from capture.traps.matching import ErrorIndex
+from memories.lib import caches, files, jobs
 from memories.models import HAS_ERRORS, Change, Memory, Project
 
 MIN_SESSIONS = 2
@@ -28,14 +29,6 @@ CACHED_PROJECTS = 8
 IDENTIFIER = re.compile(r"\b(?=\w*_)\w+")
 
 MAX_ERRORS = 20_000  # in the hook's file, the latest
-MAX_WORDS = 8  # of each error there
-NOT_ASCII = "?"  # stands for the words of an error that has none in ASCII
-
-
-class MemoryErrorLine(NamedTuple):
-    memory_id: int
-    error: ErrorLine
-    required_words: frozenset[str]  # an output must have these on one line
 
 
 def recurring_traps(project: Project) -> QuerySet[Trap]:
@@ -90,27 +83,49 @@ def memory_for_trap(trap: Trap) -> Memory | None:
     return None
 
 
-def memory_ids_for_output(project: Project, output: str) -> list[int]:
-    """Return the ids of the memories, anyone's, that name an error in this output. The newest comes first."""
-    version = (project.uid, Change.latest(project.pk, ["memory"]), Change.latest_everywhere())
-    known = _project_error_lines(project.pk, version)
-    if not known:
-        return []
-    lower_output = output.lower()
-    words = set(error_lines.WORD.findall(lower_output))
-    pks = [line.memory_id for line in known if line.required_words <= words and _is_on_one_line(line, lower_output)]
-    return list(dict.fromkeys(pks))
+def traps_among(project_id: int, errors: Sequence[ErrorLine]) -> dict[Trap, ErrorLine]:
+    """Return the traps that these errors are occasions of, in their order, each with its line."""
+    if not errors:
+        return {}
+    rows = Trap.objects.filter(project=project_id)
+    # The hook's file changes with the traps' words.
+    version = (files.file_signature(hook_files.hook_file_path(hook_files.KNOWN_ERRORS)), rows.count())
+    index = _cached_trap_index(project_id, version)
+    lines = {index.closest(error): error for error in errors}
+    by_signature = {trap.signature: trap for trap in rows.filter(signature__in=lines, sessions__gt=0)}
+    return {by_signature[signature]: line for signature, line in lines.items() if signature in by_signature}
+
+
+def trap_index(project_id: int) -> ErrorIndex:
+    stored = Trap.objects.filter(project=project_id).values_list("signature", "anchors")
+    return ErrorIndex((signature, matching.parse_stored_words(anchors)) for signature, anchors in stored)
 
 
 @caches.memoize(CACHED_PROJECTS)
-def _project_error_lines(project_id: int, version: tuple[str, int, int]) -> list[MemoryErrorLine]:
+def _cached_trap_index(project_id: int, version: tuple[str, int]) -> ErrorIndex:
+    return trap_index(project_id)
+
+
+def memory_ids_for_output(project: Project, output: str) -> list[int]:
+    """Return the ids of the memories, anyone's, that name an error in this output. The newest comes first."""
+    version = (project.uid, Change.latest(project.pk, ["memory"]), Change.latest_everywhere())
+    index = _memory_index(project.pk, version)
+    if not index:
+        return []
+    pks = set()
+    for line in error_lines.visible_lines(output.lower()):
+        for pk, known in index.within(set(error_lines.WORD.findall(line))):
+            # A test's name can have the same words.
+            if "_" in known.text or known.is_in(set(error_lines.WORD.findall(IDENTIFIER.sub(" ", line)))):
+                pks.add(pk)
+    return sorted(pks, reverse=True)
+
+
+@caches.memoize(CACHED_PROJECTS)
+def _memory_index(project_id: int, version: tuple[str, int, int]) -> ErrorIndex:
     """Parse the errors of the memories that hold in a project. `version` is only part of the cache's key."""
-    memories = _memories_with_errors().filter(Q(project=project_id) | Q(everywhere=True))
-    lines = []
-    for pk, texts in memories.values_list("pk", "errors"):
-        for error in _parse_errors(texts):
-            lines.append(MemoryErrorLine(pk, error, error.words - {error_lines.REDACTED}))
-    return lines
+    rows = _memories_with_errors().filter(Q(project=project_id) | Q(everywhere=True)).values_list("pk", "errors")
+    return ErrorIndex((pk, error) for pk, texts in rows for error in _parse_errors(texts))
 
 
 def _memories_with_errors() -> QuerySet[Memory]:
@@ -121,21 +136,9 @@ def _memories_with_errors() -> QuerySet[Memory]:
 def _parse_errors(texts: list[str]) -> Iterator[ErrorLine]:
     """Yield the lines of each text that state an error or, if none does, its first line."""
     for text in texts:
-        lines = [line for line in text.splitlines() if line.strip()]
+        lines = error_lines.visible_lines(text)
         statements = list(filter(error_lines.is_error_statement, lines))
         yield from error_lines.specific_errors(statements or lines[:1])
-
-
-def _is_on_one_line(known: MemoryErrorLine, lower_output: str) -> bool:
-    longest = max(known.required_words or known.error.words, key=len)
-    for line in lower_output.split("\n"):
-        if longest not in line:
-            continue
-        if "_" not in known.error.text:
-            line = IDENTIFIER.sub(" ", line)  # a test's name can have the same words
-        if known.required_words.issubset(error_lines.WORD.findall(line)):
-            return True
-    return False
 
 
 def save_known_errors() -> None:
@@ -146,18 +149,12 @@ def save_known_errors() -> None:
     """
     with jobs.hold_lock("anchors"):
         traps = Trap.objects.filter(is_dismissed=False, sessions__gt=0).order_by("-met_at")
-        errors = [anchors.split() for anchors in traps.values_list("anchors", flat=True)[:MAX_ERRORS]]
+        errors = [matching.parse_stored_words(*row) for row in traps.values_list("anchors", "text")[:MAX_ERRORS]]
         for texts in _memories_with_errors().values_list("errors", flat=True)[:MAX_ERRORS]:
-            errors += [error.anchors for error in _parse_errors(texts)]
-
-        first_words = set()
-        lines = set()
-        for anchors in errors:
-            words = anchors[:MAX_WORDS] or [NOT_ASCII]
-            first_words.add(words[0])
-            lines.add(" ".join(words) + " ")
-        header = " ".join(sorted(first_words))
-        body = "\n".join(sorted(lines))
+            errors += _parse_errors(texts)
+        anchors = [words for error in errors for words in matching.hook_anchors(error)]
+        header = " ".join(sorted({words[0] for words in anchors}))
+        body = "\n".join(sorted({" ".join(words) + " " for words in anchors}))
         hook_files.write_hook_file(hook_files.KNOWN_ERRORS, f"{header}\n{body}\n".encode() if errors else b"")
 
 

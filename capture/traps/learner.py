@@ -4,21 +4,26 @@ Whenever a session's evidence changes it is read whole, into `Sighting` rows for
 commands that passed. The `Trap` rows that this affects are marked stale, and then worked out again from those.
 """
 
+from collections import defaultdict
 from datetime import timedelta
+from itertools import islice
 
 from django.db import transaction
 from django.db.models import F
 
-from capture.events import error_lines
+from capture.events import error_lines, factory
 from capture.events.error_lines import ErrorLine
 from capture.models import Evidence, Pass, Session, Sighting, Trap
-from capture.traps import commands, fixes, known_errors
+from capture.traps import commands, fixes, known_errors, matching
 from capture.traps.commands import CommandRun
 from capture.traps.fixes import Step
+from capture.traps.matching import ErrorIndex
 from memories.lib import jobs
 
 SESSIONS_AT_ONCE = 50  # whose traps are brought up to date together
 TRAPS_AT_ONCE = 100  # in one transaction
+MANY_PROGRAMS = 3
+VARIANTS = 20  # of an error's line, the latest, from which the words that vary are told
 MAX_SIGHTINGS = 2000  # of one error, the latest
 
 # A trap fades once its command has passed in FADE_SESSIONS sessions, or in FADE_FEW_SESSIONS over FADE_TIME.
@@ -39,17 +44,17 @@ def learn_from_new_evidence(timeout: float = jobs.WAIT_FOREVER) -> None:
             newest = due.first()
             if not newest:
                 break
+            index = known_errors.trap_index(newest.project_id)
             for session in due.filter(project=newest.project_id)[:SESSIONS_AT_ONCE]:
-                _learn_from(session)
+                _learn_from(session, index)
             _update_stale_traps()
         _update_stale_traps()  # any that a killed process left
         known_errors.save_known_errors()
 
 
-def _learn_from(session: Session) -> None:
+def _learn_from(session: Session, index: ErrorIndex) -> None:
     """Replace a session's sightings and passes, and mark the traps that this affects as stale."""
-    steps = _session_steps(session)
-    sightings = _sightings_in(session, steps)
+    steps, sightings = _read_session(session, index)
     last_passes = {}
     for step in steps:
         if step.run and step.has_passed and not step.run.is_bypass:
@@ -77,48 +82,62 @@ def _learn_from(session: Session) -> None:
         Session.objects.filter(pk=session.pk).update(unlearned=F("unlearned") - session.unlearned)
 
 
-def _session_steps(session: Session) -> list[Step]:
-    """Return a session's shell commands and successful edits, oldest first."""
-    tool_calls = session.evidence.filter(taken_back=False).exclude(kind__in=Evidence.MESSAGES)
+def _read_session(session: Session, index: ErrorIndex) -> tuple[list[Step], list[Sighting]]:
+    """Return a session's commands and edits, and a sighting for each error, harmless if it was only printed."""
+    tool_calls = session.evidence.filter(taken_back=False).exclude(kind__in=Evidence.MESSAGES).order_by("at", "pk")
+    runs = {row: commands.parse_command_run(row) for row in tool_calls}
+    harmless = _harmless_lines([run for run in runs.values() if run and run.words])
+
+    def by_signature(errors: list[ErrorLine]) -> dict[int, ErrorLine]:
+        """An error that is like none before begins a trap of its own."""
+        for error in errors:
+            if index.closest(error) is None:
+                index.add(error.signature, error)
+        return {index.closest(error) or error.signature: error for error in errors}
+
     steps = []
-    for row in tool_calls.order_by("at", "pk"):
-        run = commands.parse_command_run(row)
+    for row, run in runs.items():
         if run and run.words:
-            errors = run.errors()
-            signatures = frozenset(error.signature for error in errors)
-            steps.append(Step(run, errors, signatures, has_passed=not row.failed and not errors))
-        elif run or (row.kind == Evidence.Kind.EDIT and not row.failed):
-            steps.append(Step(run))
-    return steps
-
-
-def _sightings_in(session: Session, steps: list[Step]) -> list[Sighting]:
-    """Return a sighting for each error that a command failed with, and a harmless one for each that it only printed."""
+            steps.append(Step(row, run, by_signature(run.errors(harmless))))
+        elif row.kind == Evidence.Kind.EDIT:
+            steps.append(Step(row))
     sightings = []
     for number, step in enumerate(steps, 1):
-        run = step.run
-        if not run:
+        if not step.run:
             continue
-        for error in step.errors:
-            later = steps[number : number + fixes.LOOK_AHEAD]
-            sighting = _new_sighting(session, run, error)
+        for signature, error in step.errors.items():
+            sighting = _new_sighting(session, step.run, signature)
             sighting.text = error.text
-            sighting.words = " ".join(run.words)[: fixes.COMMAND_CHARS]
-            sighting.attempts = fixes.candidate_fixes(run, error, later)
+            sighting.words = " ".join(step.run.words)[: fixes.COMMAND_CHARS]
+            fixes.follow_error(sighting, step.run, steps[number : number + fixes.LOOK_AHEAD])
             sightings.append(sighting)
-        if step.has_passed and not run.exit_is_hidden:
-            for error in run.announced_errors():
-                sightings.append(_new_sighting(session, run, error, is_harmless=True))
-    return sightings
+    if last_run := next((step.run for step in reversed(steps) if step.run), None):
+        printed = error_lines.specific_errors(filter(error_lines.is_error_statement, harmless))
+        sightings += [_new_sighting(session, last_run, signature, True) for signature in by_signature(printed)]
+    return steps, sightings
 
 
-def _new_sighting(session: Session, run: CommandRun, error: ErrorLine, is_harmless: bool = False) -> Sighting:
+def _harmless_lines(runs: list[CommandRun]) -> set[str]:
+    """Return the lines that a command printed and surely passed, or that many programs did, as a shell's warning is."""
+    lines = set()
+    programs = defaultdict(set)
+    for run in runs:
+        if run.evidence.failed:
+            continue
+        for line in map(str.strip, factory.command_own_output(run.command, run.output).split("\n")):
+            programs[line].add(run.words[0])
+            if run.is_sure_pass or len(programs[line]) >= MANY_PROGRAMS:
+                lines.add(line)
+    return lines
+
+
+def _new_sighting(session: Session, run: CommandRun, signature: int, is_harmless: bool = False) -> Sighting:
     return Sighting(
         session=session,
         evidence_id=run.evidence.pk,
         at=run.evidence.at,
         command=run.key,
-        signature=error.signature,
+        signature=signature,
         is_harmless=is_harmless,
     )
 
@@ -148,7 +167,7 @@ def _update_trap(trap: Trap) -> None:
     row.update(
         is_stale=False,
         text=last.text,
-        anchors=" ".join(error_lines.parse_error_line(last.text).anchors),
+        anchors=matching.stored_words(_common_part(failures)),
         sessions=len(failed_in),
         evidence_id=last.evidence_id,
         met_at=last.at,
@@ -159,6 +178,17 @@ def _update_trap(trap: Trap) -> None:
         cure_evidence_id=fix.example.evidence_id if fix else None,
         cure_sessions=fix.sessions if fix else 0,
     )
+
+
+def _common_part(failures: list[Sighting]) -> ErrorLine:
+    """Return the latest line without the words that the history shows to vary, as far as enough are left."""
+    texts = dict.fromkeys(sighting.text for sighting in reversed(failures))
+    latest, *others = map(error_lines.parse_error_line, islice(texts, VARIANTS))
+    words = latest.words
+    for other in others:
+        if len(words & other.words) >= error_lines.VARIABLE_WORDS:
+            words &= other.words
+    return ErrorLine(latest.text, words, latest.required & words)
 
 
 def _has_faded(trap: Trap, last: Sighting) -> bool:

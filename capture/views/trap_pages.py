@@ -14,7 +14,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from capture.hints import saved_hints
-from capture.models import Trap
+from capture.models import Sighting, Trap
 from capture.traps import fixes, known_errors
 from memories.lib.errors import NotFound
 from memories.models import Memory
@@ -39,6 +39,7 @@ class Card:
     trap: Trap
     is_active: bool
     fix: str
+    sighting: Sighting | None  # the one that tells most of what came next
     sessions: list[Encounter]  # the latest
     first_day: date
     bars: list[pages.Bar]
@@ -93,6 +94,7 @@ def _card(trap: Trap, encounters: list[Encounter], is_active: bool) -> Card:
         trap=trap,
         is_active=is_active,
         fix=fixes.describe_fix(trap, FIX_BYTES) if trap.cure else "",
+        sighting=trap.most_telling_sighting(),
         sessions=encounters[-LINKED_SESSIONS:],
         first_day=today - timedelta(days=CHART_BARS * days_per_bar - 1),
         bars=pages.chart_bars(values, top=max(sessions_per_bar.values())),

@@ -34,7 +34,7 @@ def restore_dismissals(old: Project, project: Project) -> None:
     """Restore which traps the user had dismissed. The traps themselves are derived again from the evidence."""
     dismissed = []
     for trap in backup_rows(Trap).filter(project=old, is_dismissed=True):
-        dismissed.append(Trap(project=project, signature=trap.signature, is_dismissed=True))
+        dismissed.append(Trap(project=project, signature=trap.signature, anchors=trap.anchors, is_dismissed=True))
     Trap.objects.bulk_create(dismissed, ignore_conflicts=True)
 
 

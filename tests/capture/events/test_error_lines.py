@@ -49,6 +49,22 @@ def hook_would_ask(pilot, output):
         ("DATABASE_URL must be set: NotPresent\n1 failed", "DATABASE_URL must be set: NotPresent\n1 failed"),
         ("error: assets not found. Restore. [/a/A.csproj]", "error: assets not found. Restore. [/b/B.csproj]"),
         ('Error: pod "api-7d9f8b6c5-x2kqp" is waiting', 'Error: pod "api-5c6d7f9b8-mwzrt" is waiting'),
+        (
+            "a/b.go:1:2: Error return value of `w.Write` is not checked (errcheck)",
+            "c.go:30:4: Error return value of `file.Close` is not checked (errcheck)",
+        ),
+        ("a.go:1:2: func `add` is unused (unused)", "b.go:3:4: func `drop` is unused (unused)"),
+        ("a.py:1:8: F401 `os` imported but unused", "b.py:2:8: F401 `sys` imported but unused"),
+        ("error: the worker alpha has lost its lease", "error: the worker beta has lost its lease"),
+        (
+            "a.go:9:1: line is too long (lll)",
+            "lint\tRun it\t2026-05-01T10:00:00.1234567Z ##[error]b.go:2:1: line is too long (lll)",
+        ),
+        ('{"status":"403"}gh: access to the branch denied', 'gh: access to the branch denied'),
+        (
+            "--- FAIL: TestA\n a_test.go:2: commit: cannot auto-sign commit: disable signing or register a plugin",
+            "b_test.go:7: commit: cannot auto-sign commit: disable signing or register a plugin",
+        ),
         ("error: login denied for token=abcd1234efgh", "error: login denied for token=zyxw9876vuts"),
     ],
 )
@@ -65,6 +81,10 @@ def test_an_error_is_recognised_when_its_details_change(pilot, project, first, a
         ("No module named 'yaml'", "No module named 'numpy'"),
         ("ls: docs/a.md: No such file or directory", "ls: docs/b.md: No such file or directory"),
         ("a.ts(1,2): error TS2322: Type is not assignable", "a.ts(1,2): error TS2345: Type is not assignable"),
+        ("a.go:1:2: not enough arguments in call to add", "a.go:1:2: not enough arguments in call to drop"),
+        ("error: DATABASE_URL must be set before the start", "error: API_TOKEN must be set before the start"),
+        ("a.go:1:2: undefined: add\na.go:9:2: too many errors", "b.go:1:2: too many errors"),
+        ("lint\tfail\t1m2s\tunit checks", "lint\tfail\t1m2s\tunit checks"),
         ("error: bad key\nmake: *** [all] Error 1", "error: bad value\nmake: *** [all] Error 1"),
         ("[ERROR] Bad release\n[ERROR] Re-run with -X for debug logging.", "[ERROR] Re-run with -X for debug logging."),
         ("[ERROR] Bad release\n[ERROR] [Help 1] http://example.com/a", "[ERROR] [Help 1] http://example.com/b"),
@@ -151,3 +171,38 @@ def test_whatever_is_learned_from_an_output_is_found_in_it_again(pieces):
     found = {error.signature for error in error_lines.candidate_errors(output)}
 
     assert learned <= found
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("ls docs/*.rst", "zsh: no matches found: docs/*.rst"),
+        ("ls .cache/build", "ls: .cache/build: No such file or directory"),
+        ("git remote -v && gh pr view", "origin git@example.com:shop.git (fetch)\nother words\nand more words"),
+    ],
+)
+def test_the_answer_to_a_probe_is_no_trap(project, command, output):
+    project.meet(failing(command, output), times=2)
+
+    assert not project.hint(output, command)
+
+
+def test_a_warning_that_the_shell_prints_for_every_command_is_no_trap(project):
+    warning = "zshenv:3: command not found: pyenv"
+    project.meet(*(passing(f"{program} | tail", warning) for program in ("make", "go vet", "npm ci")), times=2)
+
+    assert not project.hint(warning, "make | tail")
+
+
+def test_an_error_in_a_ci_log_is_learned_though_printing_it_passed(project):
+    error = "a.go:9:1: line is too long (lll)"
+    project.meet(passing("gh run view 1 --log-failed", f"lint\tRun\t2026-05-01T10:00:00.12Z {error}"))
+
+    assert project.hint(error, "make lint")
+
+
+def test_the_words_that_history_shows_to_vary_no_longer_count(project):
+    for worker in ("alpha", "beta"):
+        project.meet(failing("make", f"error: the worker {worker} has lost its old lease"))
+
+    assert "in 2 earlier sessions" in project.hint("error: the worker gamma has lost its new lease", "make")

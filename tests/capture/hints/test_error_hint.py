@@ -28,14 +28,14 @@ def shared_memory(pilot, shop):
     return Project(pilot, shop)
 
 
-def test_the_second_session_to_meet_an_error_gets_the_id_of_the_first_time(pilot, project):
+def test_the_second_session_to_meet_an_error_gets_the_id_of_what_came_next(pilot, project):
     project.meet(FAILURE, FIX)
     body = {"cwd": project.folder, "agent": "codex", "session": "new", "command": "python x.py", "output": ERROR}
 
     answer = pilot.ok("POST", "/context", body)
 
     assert "came up in 1 earlier session" in answer["text"]
-    assert answer["ids"] == ["e1"]
+    assert answer["ids"] == ["e2"]
 
 
 def test_an_error_is_not_hinted_again_under_its_other_line(project, told_of_push):
@@ -56,7 +56,9 @@ def test_a_session_is_not_told_of_its_own_errors(project):
 def test_a_sessions_own_occasion_of_an_error_is_not_counted(project):
     project.meet(FAILURE, times=2)
 
-    assert "in 1 earlier session. The last time is e1;" in project.hint(session="past1")
+    assert "in 1 earlier session. Nothing that came next is known to have worked. See e1." in project.hint(
+        session="past1"
+    )
 
 
 def test_another_projects_errors_are_not_hinted(pilot, project):

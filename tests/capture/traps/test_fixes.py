@@ -6,7 +6,12 @@ from capture.traps import fixes
 from tests.support.machine import claude_lines, codex_lines
 from tests.support.sessions import ERROR, FAILURE, FIX, Project, failing, passing
 
-NO_FIX = "The last time is"
+FIXED = "What worked"
+WITHHELD = "a way round a safeguard, which is withheld"
+
+
+def is_without_fix(hint):
+    return "came up in" in hint and FIXED not in hint
 
 
 def test_a_change_that_worked_in_two_sessions_is_the_fix(project):
@@ -18,7 +23,7 @@ def test_a_change_that_worked_in_two_sessions_is_the_fix(project):
 def test_a_change_that_worked_once_is_no_fix(project):
     project.meet(FAILURE, FIX)
 
-    assert NO_FIX in project.hint()
+    assert is_without_fix(project.hint())
 
 
 def test_a_command_after_which_the_failed_one_passed_is_a_fix(project):
@@ -60,7 +65,7 @@ def test_another_task_that_passed_is_no_fix(project, later):
     error = "error: tabs are not allowed"
     project.meet(failing("npm run lint", error), *later, times=2)
 
-    assert NO_FIX in project.hint(error)
+    assert is_without_fix(project.hint(error))
 
 
 def test_long_commands_are_not_compared_word_against_word(project, monkeypatch):
@@ -70,14 +75,14 @@ def test_long_commands_are_not_compared_word_against_word(project, monkeypatch):
 
     project.meet(failure, success, times=2)
 
-    assert NO_FIX in project.hint()
+    assert is_without_fix(project.hint())
 
 
 def test_a_change_with_which_the_error_came_too_is_no_fix(project):
     project.meet(FAILURE, FIX, times=2)
     project.meet(failing("python3 app.py", ERROR), times=2)
 
-    assert NO_FIX in project.hint()
+    assert is_without_fix(project.hint())
 
 
 @pytest.mark.parametrize(
@@ -112,7 +117,10 @@ def test_a_way_round_a_safeguard_is_never_a_fix(project, later):
     error = "error: the signature of the policy is invalid"
     project.meet(failing("git commit -m a", error), *map(passing, later), times=2)
 
-    assert NO_FIX in project.hint(error)
+    hint = project.hint(error)
+
+    assert WITHHELD in hint
+    assert "git commit" not in hint
     assert "worked" not in project.context()
 
 
@@ -146,4 +154,50 @@ def test_leaving_the_sandbox_is_never_a_fix(pilot, shop, capture, agent, lines_o
         transcript = pilot.write(f"{session}.jsonl", lines_of(session))
         capture(transcript, agent, session=session)
 
-    assert f"2 earlier sessions. {NO_FIX}" in Project(pilot, shop).hint()
+    assert WITHHELD in Project(pilot, shop).hint()
+
+
+@pytest.mark.parametrize(
+    ("later", "told"),
+    [
+        ([passing("python3 --version"), FIX], '"python3 app.py" passed (e3).'),
+        ([passing("make setup"), passing("python app.py")], '"make setup", and then it passed (e2).'),
+        (
+            [("edit", "Edited app.py"), passing("make && python app.py -q && make docs x y")],
+            'an edit to "Edited app.py", and then it passed (e2).',
+        ),
+        ([passing("python app.py")], "the same command passed when it was run again (e2)."),
+        ([passing("make setup"), FAILURE, FIX], '"python3 app.py" passed (e4).'),
+    ],
+)
+def test_after_one_occasion_the_hint_says_what_came_next(project, later, told):
+    project.meet(FAILURE, *later)
+
+    assert project.hint().endswith(f"in 1 earlier session. What came next: {told}")
+
+
+def test_the_hint_says_when_nothing_worked(project):
+    project.meet(FAILURE, passing("ls"), FAILURE)
+
+    assert "Nothing that came next is known to have worked" in project.hint()
+
+
+def test_an_occasion_with_a_step_is_preferred_to_a_later_one_without(project):
+    project.meet(FAILURE, FIX)
+    project.meet(FAILURE)
+
+    assert '"python3 app.py" passed' in project.hint()
+
+
+def test_an_edit_to_a_hook_is_a_way_round_a_safeguard(project):
+    project.meet(FAILURE, ("edit", "Edited .husky/pre-commit"), passing("python app.py"))
+
+    assert WITHHELD in project.hint()
+
+
+def test_a_retry_that_only_reads_is_among_the_errors_neighbours(pilot, project):
+    project.meet(failing("cat -A a.py", "cat: illegal option -- A"), passing("ls"), passing("cat -v a.py"))
+
+    after = pilot.ok("GET", "/memories/e1", context=1)["after"]
+
+    assert [piece["id"] for piece in after] == ["e3"]
