@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from capture import tasks
 from capture.events import factory
 from capture.evidence import intake
-from capture.hints import brief, dispatch
+from capture.hints import brief, dispatch, file_marks
 from capture.ingest import callers, privacy
 from capture.models import Evidence, Session
 from capture.providers import keyring
@@ -65,6 +65,7 @@ class ContextIn(FromSession):
     prompt: str = Field("", max_length=50_000)
     command: str = Field("", max_length=MAX_TEXT_CHARS, description="A shell command that has run")
     output: str = Field("", max_length=MAX_TEXT_CHARS, description="What it printed")
+    files: list[FilePath] = Field([], max_length=factory.MAX_FILES, description="Files that have just been read")
     subagent: str = Field("", max_length=100, description="The id of the subagent that is asking, if it is one")
     signs: bool = Field(False, description="For the hook: it signs the receipt itself, if the hint arrives in time")
 
@@ -99,6 +100,7 @@ class Accepted(Schema):
 class Context(Schema):
     text: str
     ids: list[int | str]
+    notice: str = ""  # a line for the user alone
     receipt: str = ""  # the hint's entry for the recall log, which the hook appends once the hint has arrived
 
 
@@ -135,6 +137,8 @@ def add_evidence(request: HttpRequest, body: EvidenceIn) -> Status[Accepted]:
     with transaction.atomic():
         session.save(update_fields=["private_spans"])
         accepted = intake.store_evidence(session, rows)
+    if any(row.kind == Evidence.Kind.EDIT for row in rows):
+        file_marks.mark_edited_files()
     jobs.queue_task(tasks.learn_traps)
     jobs.queue_task(tasks.synthesize)
     ignored = len(body.events) - accepted
@@ -192,7 +196,7 @@ def _raw_event(posted: EventIn) -> factory.RawEvent:
 @router.post("/context", response=Context, operation_id="capture_api_get_context")
 @jobs.agent_waiting()
 def get_context(request: HttpRequest, body: ContextIn) -> Context:
-    """The hint for a shell command or a prompt or, with neither, the note for the start of a session."""
+    """The hint for a shell command, files or a prompt or, with none of them, the note for the start of a session."""
     is_from_hook = body.signs
     try:
         cwd = request_folder(request, body)
@@ -201,11 +205,13 @@ def get_context(request: HttpRequest, body: ContextIn) -> Context:
     except Excluded:
         return Context(text="", ids=[])
     recipient = Recipient(body.agent, printable(body.session), printable(body.subagent))
-    hint_request = dispatch.HintRequest(checkout, cwd, recipient, body.prompt, body.command, body.output, is_from_hook)
+    hint_request = dispatch.HintRequest(
+        checkout, cwd, recipient, body.prompt, body.command, body.output, body.files, is_from_hook
+    )
     if hint_request.moment in (dispatch.Moment.SESSION_START, dispatch.Moment.PROMPT):
         jobs.queue_task(tasks.read_transcripts)
     kind, hint = dispatch.choose_hint(hint_request)
-    answer = Context(text=hint.text, ids=hint.ids)
+    answer = Context(text=hint.text, ids=hint.ids, notice=hint.notice)
     if hint.ids and checkout.pk:
         log_entry = recalls.hint_entry(checkout.project_id, kind, recipient, hint)
         if is_from_hook:

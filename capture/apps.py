@@ -10,6 +10,7 @@ class CaptureConfig(AppConfig):
         from capture.agents.codex.integration import Codex
         from capture.connections import integration
         from capture.evidence import project_changes
+        from capture.hints import file_marks
         from capture.importers import placeholders
         from capture.sessions import evidence_kind
         from capture.traps import known_errors
@@ -22,6 +23,7 @@ class CaptureConfig(AppConfig):
         integration.register_integration(Codex())
         kinds.register_kind(evidence_kind.EVIDENCE_KIND)
         writer.errors_stored.connect(known_errors.on_errors_stored)
+        writer.files_cited.connect(file_marks.on_files_cited)
         before_join.connect(project_changes.merge_histories)
         projects_joined.connect(project_changes.reapply_erasures)
         project_split.connect(project_changes.split_history)

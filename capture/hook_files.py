@@ -3,6 +3,7 @@
 A process remembers a checksum of what it wrote, so it can tell cheaply that a file has changed or gone since.
 """
 
+import os
 import zlib
 from pathlib import Path
 
@@ -31,6 +32,13 @@ def read_hook_file(name: str) -> bytes | None:
         return hook_file_path(name).read_bytes()
     except OSError:
         return None
+
+
+def names_in(folder: str) -> set[str]:
+    try:
+        return set(os.listdir(hook_file_path(folder)))
+    except OSError:
+        return set()
 
 
 def is_as_written(name: str, content: bytes | None) -> bool:

@@ -59,6 +59,7 @@ class Session(models.Model):
     # From the state of the agent's transcript reader, by `capture.ingest.transcript_cursors.save_step`.
     phase = models.CharField(max_length=10, choices=Phase, default=Phase.IDLE)
     failure = models.TextField(blank=True, help_text="The error that ended its last turn.")
+    is_unattended = models.BooleanField(default=False, help_text="A schedule or a program gave it its last prompt.")
     private_spans = models.JSONField(default=list, blank=True, help_text="When each private turn began and ended.")
 
     # From new evidence, by `capture.evidence.intake._extend_session`.

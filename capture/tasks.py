@@ -3,18 +3,22 @@
 `capture.synthesis.pipeline.capture_and_distil` shows the same steps in order.
 """
 
+from django.core.cache import cache
 from django.utils import timezone
 from huey.contrib.djhuey import db_task
 
-from capture.hints import handoff
+from capture.hints import file_marks, handoff
 from capture.ingest import transcript_cursors
 from capture.models import Provider
 from capture.providers import calls
+from capture.sessions import open_sessions
 from capture.synthesis import pipeline
 from capture.traps import learner
 from memories.lib import jobs
 
 LOOK_AGAIN_SECONDS = 1.5  # Claude writes its final answer shortly after Stop
+WATCH_SECONDS = 2
+WATCHING = "watching-turns"  # in the cache, while the next look is scheduled
 SWEEP_SECONDS = 60
 COOLDOWN_MARGIN_SECONDS = 0.1
 
@@ -24,11 +28,29 @@ def read_transcripts() -> None:
     """Store new evidence. After a hook's note, look once more before asking for synthesis."""
     had_notes = transcript_cursors.read_new_evidence()
     handoff.save_handoffs()
+    file_marks.mark_edited_files()
+    _watch_soon()
     jobs.queue_task(learn_traps)
     if had_notes:
         jobs.queue_task(read_transcripts, delay=LOOK_AGAIN_SECONDS)
     else:
         jobs.queue_task(synthesize)
+
+
+@db_task()
+def watch_running_turns() -> None:
+    """Follow the turns that are running, so that other sessions hear of their edits. No hook fires at an edit."""
+    cache.delete(WATCHING)
+    with jobs.hold_lock("reading", timeout=0) as is_locked:
+        if is_locked:
+            transcript_cursors.read_transcripts(open_sessions.transcripts_in_a_turn())
+    file_marks.mark_edited_files()
+    _watch_soon()
+
+
+def _watch_soon() -> None:
+    if open_sessions.transcripts_in_a_turn().exists() and cache.add(WATCHING, True, SWEEP_SECONDS):
+        jobs.queue_task(watch_running_turns, delay=WATCH_SECONDS)
 
 
 @db_task()

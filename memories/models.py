@@ -424,7 +424,9 @@ class Recall(models.Model):
     class Kind(models.TextChoices):
         OPENING = "opening", "Named at a session's start"  # the session-start hint
         PROMPT = "prompt", "Hinted at a prompt"
+        FILE = "file", "Hinted at a file"
         ERROR = "error", "Hinted at an error"
+        RESET = "reset", "Compacted"  # the recipient has lost its earlier hints
         SEARCH = "search", "Found by a search"
         OPEN = "open", "Opened"
 
@@ -435,6 +437,7 @@ class Recall(models.Model):
     listener = models.CharField(max_length=400, blank=True, db_index=True, help_text="The session that had a hint.")
     name = models.CharField(max_length=255, blank=True, db_index=True, help_text="The id of what was given.")
     is_shown = models.BooleanField(default=True, help_text="False for what a hint only stood for.")
+    size = models.IntegerField(default=0, help_text="Of the whole hint, in bytes.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["receipt", "name"], name="recall_once")]

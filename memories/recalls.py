@@ -10,9 +10,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from django.conf import settings
 from django.db import OperationalError, connection
@@ -21,7 +22,7 @@ from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
 from typing_extensions import TypedDict
 
-from memories.lib import bulk, jobs
+from memories.lib import jobs
 from memories.models import Project, Recall, new_uid
 
 KEPT_DAYS = 90
@@ -33,7 +34,7 @@ LOG_FILE = "receipts.jsonl"  # `capture.client.hook` appends to it too
 MOVING_FILE = "receipts.taken"  # the same file, while its lines move to the table
 PRIVATE_MODE = 0o600
 NO_NAME = ""  # the name in the one row of an entry that named nothing
-HINT_KINDS = (Recall.Kind.OPENING, Recall.Kind.PROMPT, Recall.Kind.ERROR)
+HINT_KINDS = (Recall.Kind.OPENING, Recall.Kind.PROMPT, Recall.Kind.FILE, Recall.Kind.ERROR)
 
 Id = int | str
 
@@ -45,6 +46,21 @@ class Hint:
     text: str = ""
     ids: list[Id] = field(default_factory=list)  # what the text names
     also: list[str] = field(default_factory=list)  # names that are not shown, but count as hinted too
+    notice: str = ""  # a line for the user alone
+
+    @property
+    def size(self) -> int:
+        return len(self.text.encode())
+
+
+class Hinted(NamedTuple):
+    """One name in a hint that was given, as both the file and the table have it."""
+
+    uid: str  # of the hint
+    kind: str
+    at: datetime
+    size: int
+    name: str
 
 
 @dataclass(frozen=True)
@@ -59,18 +75,33 @@ class Recipient:
         return f"{self.session} {self.subagent}".strip()
 
     def already_hinted(self, project_id: int, *kinds: str) -> set[str]:
-        """Return the names that this recipient has already had in hints of these kinds."""
+        """Return the names that this recipient has had in hints of these kinds, since it was last compacted."""
+        return {hinted.name for hinted in self._in_context(project_id) if hinted.kind in kinds}
+
+    def hinted_bytes(self, project_id: int) -> int:
+        sizes = {hinted.uid: hinted.size for hinted in self._in_context(project_id)}
+        return sum(sizes.values())
+
+    def forget_hints(self, project_id: int) -> None:
+        """Log that the recipient's context has begun anew, so that its hints may come again."""
+        if self._in_context(project_id):
+            append_entry(LogEntry(project_id=project_id, kind=Recall.Kind.RESET, names=[], listener=str(self)))
+
+    def _in_context(self, project_id: int) -> list[Hinted]:
         recipient = str(self)
-        names: set[str] = set()
+        rows = []
         # The files are read first, so that an entry which moves to the table meanwhile is not missed.
         for file_name in (LOG_FILE, MOVING_FILE):
             for entry in _read_entries(file_name, containing=self.session):
-                if entry.listener == recipient and entry.project_id == project_id and entry.kind in kinds:
-                    names.update(entry.names, entry.also)
-        query = f"SELECT name FROM memories_recall WHERE listener = %s AND +project_id = %s AND +kind {bulk.IN_LIST}"
+                if entry.listener == recipient and entry.project_id == project_id:
+                    names = entry.names + entry.also or [NO_NAME]
+                    rows += [Hinted(entry.uid, entry.kind, entry.at, entry.size, name) for name in names]
+        query = "SELECT receipt, kind, at, size, name FROM memories_recall WHERE listener = %s AND +project_id = %s"
         with connection.cursor() as cursor:  # a hook is waiting, and the ORM takes ten times as long
-            cursor.execute(query, [recipient, project_id, json.dumps(kinds)])
-            return names | {name for (name,) in cursor.fetchall()}
+            for uid, kind, at, size, name in cursor.execute(query, [recipient, project_id]).fetchall():
+                rows.append(Hinted(uid, kind, at.replace(tzinfo=UTC), size, name))
+        reset_at = max((row.at for row in rows if row.kind == Recall.Kind.RESET), default=None)
+        return [row for row in rows if not reset_at or row.at > reset_at]
 
 
 class LogEntry(BaseModel):
@@ -81,6 +112,7 @@ class LogEntry(BaseModel):
     names: list[str]  # the ids that were shown
     also: list[str] = []  # as in `Hint`
     listener: str = ""  # the recipient of a hint
+    size: int = 0  # of a hint's text
     uid: str = Field(default_factory=new_uid)  # stored as `Recall.receipt`, so that an entry is never stored twice
     at: datetime = Field(default_factory=timezone.now)
 
@@ -100,7 +132,9 @@ def log_recall(project_id: int | None, kind: str, ids: Sequence[Id]) -> None:
 def hint_entry(project_id: int, kind: str, recipient: Recipient, hint: Hint) -> LogEntry:
     """Return the entry for a hint. It is logged only once the hint has been delivered."""
     names = [str(id) for id in hint.ids]
-    return LogEntry(project_id=project_id, kind=kind, names=names, also=hint.also, listener=str(recipient))
+    return LogEntry(
+        project_id=project_id, kind=kind, names=names, also=hint.also, listener=str(recipient), size=hint.size
+    )
 
 
 def append_entry(entry: LogEntry) -> None:
@@ -161,6 +195,7 @@ def _store_entries(entries: list[LogEntry]) -> None:
                 listener=entry.listener,
                 name=name,
                 is_shown=name in shown,
+                size=entry.size,
             )
             recalls.append(recall)
     Recall.objects.bulk_create(recalls, ignore_conflicts=True)

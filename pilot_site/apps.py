@@ -10,6 +10,8 @@ class PilotSiteConfig(AppConfig):
         from memories.projects import resolver
         from pilot_site import receivers
         from pilot_site.erasure import cleanup, retention
+        from pilot_site.server import watchdog
+        from pilot_site.status import fault_file
         from pilot_site.storage import concept_owners
 
         signals.command_starting.connect(receivers.prepare_for_command)
@@ -19,3 +21,4 @@ class PilotSiteConfig(AppConfig):
         resolver.before_prune.connect(retention.reassign_sessions)
         resolver.before_prune.connect(retention.drop_worktree_concepts)
         resolver.checkout_found.connect(concept_owners.reclaim_for_new_checkout)
+        watchdog.minute_passed.connect(fault_file.note_faults)

@@ -182,7 +182,14 @@ class Queue:
         return [task.name for task in HUEY.pending()]
 
     def drain(self):
+        """Delayed tasks run at once. One that comes back for as long as a turn runs is left for the next time."""
+        has_watched = False
         while task := HUEY.dequeue():
+            is_watch = task.name == "watch_running_turns"
+            if is_watch and has_watched and not HUEY.pending():
+                HUEY.enqueue(task)
+                return
+            has_watched |= is_watch
             jobs.before_task(task)
             task.execute()
 

@@ -6,6 +6,8 @@ CPython's private `_json` module is used where it passes a small test, and the p
 SAMPLE_TEXT = '{"a": [1, 0.5, true, null, "\\u00e9\\n\t"], "b": {}}'
 SAMPLE_VALUE = {"a": [1, 0.5, True, None, "é\n\t"], "b": {}}
 
+Fields = dict[str, str] | dict[str, str | list[str]]
+
 
 class _ScannerOptions:
     """The attributes that `_json` reads from a `json.JSONDecoder`."""
@@ -35,9 +37,12 @@ def load_file(path: str) -> dict[str, object]:
         return load_object(file.read())
 
 
-def dump_strings(fields: dict[str, str]) -> bytes:
-    """Return a JSON object whose values are all strings."""
-    members = [f"{_quote(key)}:{_quote(value)}" for key, value in fields.items()]
+def dump_strings(fields: Fields) -> bytes:
+    """Return a JSON object whose values are strings, or lists of them."""
+    members = []
+    for key, value in fields.items():
+        written = quote(value) if isinstance(value, str) else "[" + ",".join(map(quote, value)) + "]"
+        members.append(f"{quote(key)}:{written}")
     return ("{" + ",".join(members) + "}").encode()
 
 
@@ -57,7 +62,7 @@ def _parse(text: str) -> object:
     return value
 
 
-def _quote(text: str) -> str:
+def quote(text: str) -> str:
     if IS_QUICK:
         return _quote_quickly(text)
 

@@ -24,7 +24,8 @@ NAME_PART_CHARS = 50
 HTTP_OK = 200
 STDOUT = 1
 UNNAMED_SUBAGENT = "?"
-SHELL_EVENTS = ("PostToolUse", "PostToolUseFailure")
+TOOL_EVENTS = ("PostToolUse", "PostToolUseFailure")
+SHELL_TOOLS = ("Bash", "PowerShell")
 # A note's fields, and their names in the agent's payload.
 NOTE_FIELDS = {
     "session": "session_id",
@@ -38,6 +39,8 @@ NOTE_FIELDS = {
 Payload = dict[str, object]  # what the agent sends
 Note = dict[str, str]  # what goes in the spool
 Question = dict[str, str]  # the body of a request to /context
+Answer = tuple[str, str]  # the hint for the agent, and the notice for the user
+NO_ANSWER = ("", "")
 
 
 def main(data_dir: str = "", agent: str = "") -> None:
@@ -70,25 +73,28 @@ def handle_payload(data_dir: str, agent: str, payload: Payload) -> bytes:
     # "signs" tells the server that the hook will log the hint itself, once it has arrived.
     question = {"agent": agent, "session": note["session"], "cwd": note["cwd"], "signs": "true"}
     try:
-        if note["event"] in SHELL_EVENTS:
+        if note["event"] in TOOL_EVENTS:
             question["subagent"] = note["subagent"]
-            hint = _handle_shell_event(data_dir, question, payload)
+            hint, notice = _handle_tool_event(data_dir, question, payload)
         elif note["event"] == "SubagentStart":
             question["subagent"] = note["subagent"] or UNNAMED_SUBAGENT
-            hint = _ask_for_start_hint(data_dir, question)
+            hint, notice = _ask_for_start_hint(data_dir, question)
         else:
-            hint = _handle_session_event(data_dir, question, note, payload)
+            hint, notice = _handle_session_event(data_dir, question, note, payload)
     except OSError:
         server.start_in_background(data_dir)
         return b""
-    if not hint:
-        return b""
-    output = fastjson.dump_strings({"hookEventName": note["event"], "additionalContext": hint})
-    return b'{"hookSpecificOutput":' + output + b"}\n"
+    members = []
+    if hint:
+        output = fastjson.dump_strings({"hookEventName": note["event"], "additionalContext": hint})
+        members.append(b'"hookSpecificOutput":' + output)
+    if notice:
+        members.append(b'"systemMessage":' + fastjson.quote(notice).encode())
+    return b"{" + b",".join(members) + b"}\n" if members else b""
 
 
-def _handle_session_event(data_dir: str, question: Question, note: Note, payload: Payload) -> str:
-    """Leave the event's note and wake the server. Return the hint for a prompt or for a new session."""
+def _handle_session_event(data_dir: str, question: Question, note: Note, payload: Payload) -> Answer:
+    """Leave the event's note and wake the server. Return the answer for a prompt or for a new session."""
     from capture.client import agent_environment
 
     event = note["event"]
@@ -107,29 +113,39 @@ def _handle_session_event(data_dir: str, question: Question, note: Note, payload
     if event == "UserPromptSubmit" and prompt:
         return _ask_for_hint(data_dir, question | {"prompt": prompt}, WAIT_SECONDS)
 
-    hint = ""
+    hint, notice = NO_ANSWER
     # A resumed or forked session has the session-start hint in its context already.
     if event == "SessionStart" and payload.get("source") not in ("resume", "fork"):
-        hint = _ask_for_start_hint(data_dir, question)
+        hint, notice = _ask_for_start_hint(data_dir, question)
     try:  # noqa: SIM105
         server.send_credentials(data_dir, environment, note["agent"], note["session"], note["cwd"])
     except OSError:
         pass
-    return hint
+    if payload.get("source") == "compact":  # the user has seen the notice already
+        return hint, ""
+    return hint, notice
 
 
-def _handle_shell_event(data_dir: str, question: Question, payload: Payload) -> str:
-    """Return the hint for a known error in a command's output. The output goes to the server, and never to a file."""
-    from capture.client import known_errors
+def _handle_tool_event(data_dir: str, question: Question, payload: Payload) -> Answer:
+    """Return the hint for a file that was read, or for a known error. An output goes to the server, never to a file."""
+    from capture.client import known_errors, read_files
 
     tool_input = payload.get("tool_input")
-    if payload.get("tool_name") != "Bash" or not isinstance(tool_input, dict):
-        return ""
-    output = _command_output(payload)
-    if not known_errors.may_have_known_error(data_dir, output):
-        return ""
+    if not isinstance(tool_input, dict):
+        return NO_ANSWER
+    if payload.get("tool_name") == "Read":  # `after_read.sh` has seen that the file is marked
+        path = _string_field(tool_input, "file_path", MAX_FIELD_CHARS)
+        return _ask_for_hint(data_dir, question | {"files": [path]}, WAIT_SECONDS) if path else NO_ANSWER
+    if payload.get("tool_name") not in SHELL_TOOLS:
+        return NO_ANSWER
+
     command = _string_field(tool_input, "command", MAX_PROMPT_CHARS)
-    return _ask_for_hint(data_dir, question | {"command": command, "output": output}, WAIT_SECONDS)
+    output = _command_output(payload)
+    if known_errors.may_have_known_error(data_dir, output):
+        return _ask_for_hint(data_dir, question | {"command": command, "output": output}, WAIT_SECONDS)
+    paths = read_files.files_read_by(command, question["cwd"])
+    marked = [path for path in paths if read_files.is_marked(data_dir, path, question["session"])]
+    return _ask_for_hint(data_dir, question | {"files": marked}, WAIT_SECONDS) if marked else NO_ANSWER
 
 
 def _command_output(payload: Payload) -> str:
@@ -184,8 +200,8 @@ def note_name(*parts: str) -> str:
     return "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in joined)
 
 
-def _ask_for_hint(data_dir: str, question: Question, timeout: float) -> str:
-    """Return the server's hint, and log that it arrived: only then does it count as given. Raises OSError."""
+def _ask_for_hint(data_dir: str, question: fastjson.Fields, timeout: float) -> Answer:
+    """Return the server's answer, and log that it arrived: only then does it count as given. Raises OSError."""
     body = fastjson.dump_strings(question)
     try:
         status, reply = server.call_api(data_dir, "POST", "/context", body, timeout)
@@ -193,7 +209,7 @@ def _ask_for_hint(data_dir: str, question: Question, timeout: float) -> str:
         server.replace_soon_if_hung(data_dir)
         raise
     if status != HTTP_OK:
-        return ""
+        return NO_ANSWER
     answer = fastjson.load_object(reply)
     log_entry = answer.get("receipt")  # it has ids, and no text
     if log_entry:
@@ -201,27 +217,28 @@ def _ask_for_hint(data_dir: str, question: Question, timeout: float) -> str:
             _write_privately(os.path.join(data_dir, "receipts.jsonl"), f"{log_entry}\n".encode(), os.O_APPEND)
         except OSError:
             pass  # at worst, the hint is given again
-    return str(answer["text"])
+    return str(answer["text"]), str(answer.get("notice", ""))
 
 
-def _ask_for_start_hint(data_dir: str, question: Question) -> str:
-    """Return the hint for a starting session or subagent: from the server, or else as the server last saved it."""
+def _ask_for_start_hint(data_dir: str, question: Question) -> Answer:
+    """Return the answer for a starting session or subagent: from the server, or else as the server last saved it."""
     deadline = time.monotonic() + HANDOFF_SECONDS
     try:
         return _ask_for_hint(data_dir, question, START_HINT_SECONDS)
     except OSError:
         pass  # the server is down, or slow
 
-    from capture.client import saved_hints
+    from capture.client import faults, saved_hints
 
     location = saved_hints.GitLocation(question["cwd"])
     if "subagent" in question:
         _try_to_start_server(data_dir)
-        return saved_hints.saved_start_hint(data_dir, location, prefix="subagent ")
+        return saved_hints.saved_start_hint(data_dir, location, saved_hints.SUBAGENT_PREFIX), ""
 
     session = question["session"]
-    # This reads notes in the spool, so it comes before a server starts and takes them.
+    # These read notes in the spool, so they come before a server starts and takes them.
     is_out_of_date = saved_hints.is_handoff_out_of_date(data_dir, location, session)
+    fault = faults.fault_notice(data_dir, session)
     is_starting = _try_to_start_server(data_dir)
     while is_out_of_date and is_starting:
         seconds_left = deadline - time.monotonic()
@@ -231,8 +248,10 @@ def _ask_for_start_hint(data_dir: str, question: Question) -> str:
             return _ask_for_hint(data_dir, question, seconds_left)
         except OSError:
             time.sleep(POLL_SECONDS)
-    parts = [saved_hints.saved_start_hint(data_dir, location), saved_hints.saved_handoff(data_dir, location, session)]
-    return "\n".join(filter(None, parts))
+    handoff, handoff_notice = saved_hints.saved_handoff(data_dir, location, session)
+    hint = f"{saved_hints.saved_start_hint(data_dir, location)}\n{handoff}"
+    notice = f"{saved_hints.saved_start_hint(data_dir, location, saved_hints.NOTICE_PREFIX)} {handoff_notice}"
+    return hint.strip(), fault or notice.strip()
 
 
 def _try_to_start_server(data_dir: str) -> bool:

@@ -11,6 +11,9 @@ SYMBOLIC = "ref: "
 BRANCH_PREFIX = f"{SYMBOLIC}refs/heads/"
 REFTABLE_HEAD = f"{BRANCH_PREFIX}.invalid"  # all that the file says, where refs are kept in tables
 GIT_SECONDS = 0.5
+# Before the key of a saved start hint, these give the hint for subagents, and the line for the user.
+SUBAGENT_PREFIX = "subagent "
+NOTICE_PREFIX = "notice "
 
 
 class GitLocation:
@@ -60,18 +63,17 @@ def saved_start_hint(data_dir: str, location: GitLocation, prefix: str = "") -> 
     """Return the session-start hint for a checkout or, for a worktree that Pilot has not seen, for its repository."""
     hints = _load_json(data_dir, "openings.json")
     for key in (location.root, location.repository):
-        hint = hints.get(prefix + key)
-        if hint:
-            return str(hint)
+        if hints.get(key):
+            return str(hints.get(prefix + key, ""))
     return ""
 
 
-def saved_handoff(data_dir: str, location: GitLocation, session: str) -> str:
-    """Return the hint that says where the last session here was cut short, unless that is the asking session."""
+def saved_handoff(data_dir: str, location: GitLocation, session: str) -> tuple[str, str]:
+    """Return the hint and the notice of the last session here, if it was cut short and is not the asking one."""
     last = _last_session(data_dir, location)
     if last.get("session") == session:
-        return ""
-    return str(last.get("text", ""))
+        return "", ""
+    return str(last.get("text", "")), str(last.get("notice", ""))
 
 
 def is_handoff_out_of_date(data_dir: str, location: GitLocation, session: str) -> bool:
@@ -88,7 +90,8 @@ def is_handoff_out_of_date(data_dir: str, location: GitLocation, session: str) -
         if not name.endswith("-UserPromptSubmit.json"):
             continue
         note = _load_json(spool, name)
-        is_here = os.path.realpath(str(note.get("cwd", "/"))).startswith(location.root)
+        folder = os.path.realpath(str(note.get("cwd", "/")))
+        is_here = f"{folder}/".startswith(f"{location.root}/")
         if is_here and note.get("session") != session and os.path.isfile(str(note.get("transcript"))):
             return True
     return False

@@ -49,7 +49,7 @@ def config_fault(name: str, environment: Environment = os.environ) -> str:
         hooks, servers = map(config_files.read_config_file, agent.config_paths(environment))
     except Refused as refusal:
         return str(refusal)
-    missing = [event for event in agent.missing_hook_events(hooks) if event in CAPTURE_EVENTS]
+    missing = [event for event, _ in agent.missing_triggers(hooks) if event in CAPTURE_EVENTS]
     if len(missing) == len(CAPTURE_EVENTS):
         return f"{hooks.path} has no Pilot hooks."
     if missing:
@@ -60,19 +60,18 @@ def config_fault(name: str, environment: Environment = os.environ) -> str:
 
 
 def upgrade_notice(name: str) -> str:
-    """Return a notice if an earlier release connected the agent, and so left out hooks that were added since."""
+    """Return a notice if an earlier release connected the agent, and so left out what was added since."""
     agent = INTEGRATIONS[name]
     for noted in installations.known_homes(agent).values():
-        hooks_path, _ = agent.config_paths(noted)
+        hooks_path, servers_path = agent.config_paths(noted)
         try:
-            missing = set(agent.missing_hook_events(config_files.read_config_file(hooks_path)))
+            missing = {event for event, _ in agent.missing_triggers(config_files.read_config_file(hooks_path))}
+            if not missing.isdisjoint(CAPTURE_EVENTS):
+                continue
+            if missing or agent.is_server_outdated(servers_path):
+                return f"{agent.title} lacks new hooks or settings, for hints. `pilot-memory connect {name}` adds them."
         except Refused:
             continue
-        if missing and missing.isdisjoint(CAPTURE_EVENTS):
-            return (
-                f"{agent.title} lacks the new hooks, for hints at known errors. "
-                f"`pilot-memory connect {name}` adds them."
-            )
     return ""
 
 

@@ -2,14 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
 from django.conf import settings
 
-from capture.connections import checks, config_files, launchers
+from capture.connections import checks, config_files, launchers, skill_files
 from capture.connections.config_files import ConfigFile
 from capture.connections.integration import INTEGRATIONS, Integration
 from capture.models import Transcript
@@ -18,6 +18,7 @@ from memories.lib import files
 from memories.lib.errors import Refused
 
 UNDO_FILE = "connections.json"
+SKILLS_KEY = "skills"  # the record of every agent's skills; the other keys are paths
 
 
 class UndoRecord(TypedDict, total=False):
@@ -25,6 +26,7 @@ class UndoRecord(TypedDict, total=False):
 
     made: list[str]  # see `ConfigFile.made`
     blank: str | None  # only for a file that was missing (None), or had nothing but white space in it
+    files: skill_files.Made  # only under `SKILLS_KEY`
 
 
 UndoRecords = dict[str, UndoRecord]  # by path
@@ -64,13 +66,15 @@ def connect_agents(names: list[str]) -> list[str]:
             record["blank"] = file.original
     _save_undo_records(undo)
     _write_files(edited, undo={})
+    about_skills = list(_change_skills(configs, undo, skill_files.add_skills, "added"))
+    _save_undo_records(undo)
 
     for name, agent in INTEGRATIONS.items():
         if name in names:
             installations.connect_home(agent)
         elif not installations.connected_homes(agent) and checks.config_fault(name):
             installations.disallow_agent(name)  # an agent that was left out gets no evidence
-    return [*_describe_changes(configs, "is connected already"), *_describe_other_pilots(configs)]
+    return [*_describe_changes(configs, "is connected already"), *about_skills, *_describe_other_pilots(configs)]
 
 
 def disconnect_agents(names: list[str]) -> list[str]:
@@ -94,9 +98,11 @@ def disconnect_agents(names: list[str]) -> list[str]:
     for config in configs:
         for file in config.files:
             undo.pop(str(file.path), None)
+    unused = [config for config in configs if not launchers.bridges_in(config.agent.server_entry(config.servers))]
+    about_skills = list(_change_skills(unused, undo, skill_files.remove_skills, "removed"))
     _save_undo_records(undo)
 
-    lines = list(_describe_changes(configs, "was not connected"))
+    lines = [*_describe_changes(configs, "was not connected"), *about_skills]
     for name in names:
         agent = INTEGRATIONS[name]
         for home in installations.connected_homes(agent):
@@ -121,12 +127,12 @@ def _add_entries(config: AgentConfig) -> None:
     """Edit in the hooks, the permission and the MCP server that are missing. What the user has added stays."""
     agent, hooks, servers = config.agent, config.hooks, config.servers
     is_first_time = not config_files.hook_places(hooks)
-    groups = agent.hook_groups()
-    missing = agent.missing_hook_events(hooks)
-    for event in missing:  # each goes last, since an approval may be tied to another hook's position
-        config_files.add_value(hooks, ("hooks", event), None, groups[event])
+    lines = agent.hook_lines()
+    missing = agent.missing_triggers(hooks)
+    for trigger in missing:  # each goes last, since an approval may be tied to another hook's position
+        config_files.add_value(hooks, ("hooks", trigger.event), None, trigger.hook_group(lines[trigger]))
     if missing:
-        hooks.changes.append(f"added hooks for {', '.join(missing)}")
+        hooks.changes.append(f"added hooks for {', '.join(dict.fromkeys(trigger.event for trigger in missing))}")
     agent.allow_tools(hooks, is_first_time)
 
     existing = agent.server_entry(servers)
@@ -172,6 +178,22 @@ def _remove_entries(config: AgentConfig) -> None:
     else:
         agent.remove_server(servers)
         servers.changes.append("removed the MCP server pilot")
+
+
+def _change_skills(
+    configs: list[AgentConfig], undo: UndoRecords, change: Callable[[Path, skill_files.Made], list[Path]], verb: str
+) -> Iterator[str]:
+    """Add or remove each agent's skills, and yield what changed. Pilot works without them, so it may fail."""
+    made = undo.setdefault(SKILLS_KEY, {}).setdefault("files", {})
+    for config in configs:
+        home = config.agent.home(os.environ)
+        try:
+            names = [path.parent.name for path in change(home, made)]
+        except OSError as error:
+            yield f"{config.agent.title}: the skills in {home / 'skills'} could not be {verb}: {error.strerror}."
+            continue
+        if names:
+            yield f"{config.agent.title}: {verb} the skills {', '.join(names)} in {home / 'skills'}"
 
 
 def _stop_capturing(agent: Integration) -> None:

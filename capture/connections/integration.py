@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from capture import registry
 from capture.client.agent_environment import NotedVariables
@@ -22,7 +22,20 @@ ASK_ADMINISTRATOR = (
     "Ask your administrator to allow Pilot's hooks. Until then, `pilot-memory import_transcripts` works."
 )
 SUBAGENT_EVENT = "SubagentStart"
+AFTER_TOOL_EVENT = "PostToolUse"
 HOOK_SECONDS = 3  # the most that every agent allows at SessionEnd
+
+
+class Trigger(NamedTuple):
+    """When a hook runs."""
+
+    event: str
+    tool: str = ""
+
+    def hook_group(self, line: str) -> dict[str, Any]:
+        """Return the entry for an agent's settings."""
+        group = {"hooks": [{"type": "command", "command": line, "timeout": HOOK_SECONDS}]}
+        return {"matcher": self.tool, **group} if self.tool else group
 
 
 @dataclass(frozen=True)
@@ -40,24 +53,29 @@ class Integration(Agent):
     provider: ProviderCli | None = None  # if it can also distil
     notes: type[NoteReader] | None = None  # if it keeps a memory of its own
     shell_events: tuple[str, ...] = ()  # the hook events that follow a shell command
+    shell_tools: tuple[str, ...] = ("Bash",)
+    read_tool = ""  # if it reads files other than through the shell
     session_variable = ""  # the variable in which it gives an MCP server the session's id
 
     @abstractmethod
     def config_paths(self, environment: Environment) -> tuple[Path, Path]:
         """Return the file for the hooks and the file for the MCP server. They may be the same."""
 
-    def hook_groups(self) -> dict[str, dict[str, Any]]:
-        """Return Pilot's entry for each hook event."""
-        groups = {}
-        for event in (*CAPTURE_EVENTS, SUBAGENT_EVENT):
-            groups[event] = _hook_group(launchers.hook_line(self.name))
+    def hook_lines(self) -> dict[Trigger, str]:
+        lines = {Trigger(event): launchers.hook_line(self.name) for event in (*CAPTURE_EVENTS, SUBAGENT_EVENT)}
+        if self.read_tool:
+            lines[Trigger(AFTER_TOOL_EVENT, self.read_tool)] = launchers.read_hook_line(self.name)
         for event in self.shell_events:
-            groups[event] = {"matcher": "Bash"} | _hook_group(launchers.shell_hook_line(self.name))
-        return groups
+            for tool in self.shell_tools:
+                lines[Trigger(event, tool)] = launchers.shell_hook_line(self.name)
+        return lines
 
-    def missing_hook_events(self, hooks: ConfigFile) -> list[str]:
-        hooked = {place.event for place in config_files.own_hook_places(hooks)}
-        return [event for event in self.hook_groups() if event not in hooked]
+    def missing_triggers(self, hooks: ConfigFile) -> list[Trigger]:
+        hooked = set()
+        for place in config_files.own_hook_places(hooks):
+            matcher = config_files.get_value(hooks, place.group_path).get("matcher")
+            hooked |= {Trigger(place.event, tool) for tool in ["", *str(matcher).split("|")]}
+        return [trigger for trigger in self.hook_lines() if trigger not in hooked]
 
     def server_entry(self, servers: ConfigFile) -> dict[str, Any] | None:
         """Return the MCP entry named `pilot`: None if there is none, and empty if it is not an object."""
@@ -78,6 +96,10 @@ class Integration(Agent):
     def server_extras(self, servers: ConfigFile) -> dict[str, Any]:
         """Return the keys that the MCP entry needs beside its command and arguments."""
         return {}
+
+    def is_server_outdated(self, servers_path: Path) -> bool:
+        """Return whether an earlier release wrote the MCP entry, and left out a key that is needed now."""
+        return False
 
     def allow_tools(self, hooks: ConfigFile, is_first_time: bool) -> None:
         """Permit Pilot's MCP tools, for an agent that would otherwise ask before each call."""
@@ -131,8 +153,3 @@ def managed_hooks_obstacle(path: Path) -> Obstacle:
 
 def lists_pilot_hook(managed: dict[str, Any]) -> bool:
     return "pilot-hook" in str(managed.get("hooks"))
-
-
-def _hook_group(line: str) -> dict[str, Any]:
-    hook = {"type": "command", "command": line, "timeout": HOOK_SECONDS}
-    return {"hooks": [hook]}

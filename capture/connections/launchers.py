@@ -18,6 +18,7 @@ from capture.registry import AGENTS
 from memories.lib import files
 
 LAUNCHER_NAMES = ("hook", "mcp")
+READ_FILTER = "after_read.sh"  # in `capture/client`, and copied beside the launchers
 MODE = 0o700
 MAX_INSTALLATIONS = 3
 SHELL = "/bin/sh"
@@ -57,6 +58,12 @@ def write_launchers() -> None:
             files.write_atomically(launcher, script, MODE)
         if not os.access(launcher, os.X_OK):
             launcher.chmod(MODE)
+    write_read_filter()
+
+
+def write_read_filter() -> None:
+    script = Path(server.__file__).with_name(READ_FILTER).read_bytes()
+    files.write_if_changed(launcher_path("hook").with_name(READ_FILTER), script)
 
 
 def write_agents_file() -> None:
@@ -138,6 +145,13 @@ def shell_hook_line(agent: str) -> str:
     """Return the hook command that follows every shell command. It starts nothing while no error is known."""
     known_errors = shlex.quote(str(hook_files.hook_file_path(hook_files.KNOWN_ERRORS)))
     return f"[ -s {known_errors} ] && {hook_line(agent)}"
+
+
+def read_hook_line(agent: str) -> str:
+    """Return the hook command that follows a file's reading. It starts Python only if there may be something to say."""
+    launcher = launcher_path("hook")
+    script = shlex.quote(str(launcher.with_name(READ_FILTER)))
+    return f"set -- {shlex.quote(str(launcher))} {agent}; [ -r {script} ] && . {script} 2>/dev/null || true"
 
 
 def is_hook_line(command: object) -> bool:

@@ -1,19 +1,28 @@
 """Choosing the hint that answers a request to `/context`."""
 
+import os
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from capture.hints import error_hint, prompt_hint, start_hint
+from django.conf import settings
+
+from capture.client import faults, read_files
+from capture.hints import error_hint, file_hint, prompt_hint, start_hint
 from memories.archives import incoming
 from memories.models import Checkout, Recall
 from memories.recalls import Hint, Recipient
+
+# What one recipient hears between two compactions: about 1,500 tokens, whose last fifth is kept for errors.
+MAX_BYTES = 5700
+MAX_BYTES_BEFORE_ERRORS = 4560
+MAX_COMMAND_CHARS = 4000  # in which files are looked for
 
 
 class Moment(Enum):
     SESSION_START = auto()
     SUBAGENT_START = auto()
     PROMPT = auto()
-    AFTER_COMMAND = auto()
+    AFTER_TOOL = auto()
 
 
 @dataclass(frozen=True)
@@ -24,12 +33,13 @@ class HintRequest:
     prompt: str
     command: str
     output: str  # of the command
+    files: list[str]  # that were read
     is_from_hook: bool
 
     @property
     def moment(self) -> Moment:
-        if self.command or self.output:
-            return Moment.AFTER_COMMAND
+        if self.command or self.output or self.files:
+            return Moment.AFTER_TOOL
         if self.prompt:
             return Moment.PROMPT
         if self.recipient.subagent:
@@ -39,16 +49,38 @@ class HintRequest:
 
 def choose_hint(request: HintRequest) -> tuple[Recall.Kind, Hint]:
     """Return the kind under which to log the hint for a request, and the hint, which may be empty."""
+    project_id = request.checkout.project_id
+    if request.moment in (Moment.SESSION_START, Moment.SUBAGENT_START):
+        request.recipient.forget_hints(project_id)  # a session starts again after a compaction
+        return Recall.Kind.OPENING, _start_hint(request)
+    if request.moment == Moment.PROMPT:
+        kind = Recall.Kind.PROMPT
+        hint = prompt_hint.hint_for_prompt(request.checkout, request.recipient, request.prompt)
+    else:
+        kind, hint = _hint_after_tool(request)
+    budget = MAX_BYTES if kind == Recall.Kind.ERROR else MAX_BYTES_BEFORE_ERRORS
+    if hint.text and request.recipient.hinted_bytes(project_id) + hint.size > budget:
+        return kind, Hint()
+    return kind, hint
+
+
+def _start_hint(request: HintRequest) -> Hint:
+    if request.moment == Moment.SUBAGENT_START:
+        return start_hint.hint_for_subagent_start(request.checkout)
+    hint = start_hint.hint_for_session_start(request.checkout, request.recipient.session, request.cwd)
+    hint.notice = faults.fault_notice(str(settings.DATA_DIR), request.recipient.session) or hint.notice
+    return hint
+
+
+def _hint_after_tool(request: HintRequest) -> tuple[Recall.Kind, Hint]:
+    """Return the hint for a known error, or else that for the files which were read."""
     checkout = request.checkout
-    recipient = request.recipient
-    match request.moment:
-        case Moment.SESSION_START:
-            return Recall.Kind.OPENING, start_hint.hint_for_session_start(checkout, recipient.session, request.cwd)
-        case Moment.SUBAGENT_START:
-            return Recall.Kind.OPENING, start_hint.hint_for_subagent_start(checkout)
-        case Moment.PROMPT:
-            return Recall.Kind.PROMPT, prompt_hint.hint_for_prompt(checkout, recipient, request.prompt)
-        case Moment.AFTER_COMMAND:
-            if not request.is_from_hook:  # for a hook, coworkers' lines were read at the prompt
-                incoming.read_if_changed(checkout)
-            return Recall.Kind.ERROR, error_hint.hint_for_error(checkout, recipient, request.command, request.output)
+    if not request.is_from_hook:  # for a hook, coworkers' lines were read at the prompt
+        incoming.read_if_changed(checkout)
+    if request.output:
+        hint = error_hint.hint_for_error(checkout, request.recipient, request.command, request.output)
+        if hint.text:
+            return Recall.Kind.ERROR, hint
+    files = [os.path.join(request.cwd, path) for path in request.files]
+    files += read_files.files_read_by(request.command[:MAX_COMMAND_CHARS], request.cwd)
+    return Recall.Kind.FILE, file_hint.hint_for_files(checkout, request.recipient, files) if files else Hint()

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from datetime import timedelta
+from operator import attrgetter
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -23,6 +24,7 @@ DETAIL_BYTES = 80
 MAX_BYTES = 480  # of the whole text
 LOCK_SECONDS = 1
 LOOK_BACK = 10  # sessions
+NOTICE = "Pilot handed over {}, which was cut short."
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def handoff_hint(checkout: Checkout, session_key: str) -> Hint:
     session = _unfinished_session(place)
     if not session or session.key == session_key:
         return Hint()
-    return Hint(_handoff_text(session, place), [session.label])
+    return Hint(_handoff_text(session, place), [session.label], notice=NOTICE.format(session.label))
 
 
 def _recent_sessions() -> QuerySet[Session]:
@@ -60,12 +62,21 @@ def _recent_sessions() -> QuerySet[Session]:
 
 
 def _unfinished_session(place: Place) -> Session | None:
+    """Return the session to hand over. A run of one prompt that nobody attended does not hide the user's own."""
+    sessions = list(place.recent_sessions().filter(is_unattended=True)[:LOOK_BACK])
+    runs = [session for session in sessions if summaries.main_thread(session, Evidence.Kind.PROMPT).count() <= 1]
+    attended = list(place.recent_sessions().filter(is_unattended=False)[:LOOK_BACK])
+    attended += [session for session in sessions if session not in runs]
+    return _last_if_cut_short(attended) or _last_if_cut_short(attended + runs)
+
+
+def _last_if_cut_short(sessions: list[Session]) -> Session | None:
     """Return the last session in which the agent did anything, if it was cut short.
 
     Otherwise return the latest after it that was cut short before its prompt got an answer, as at a usage limit.
     """
     unanswered = None
-    for session in place.recent_sessions()[:LOOK_BACK]:
+    for session in sorted(sessions, key=attrgetter("ended_at", "pk"), reverse=True):
         is_cut_short = records.is_cut_short(session)
         if session.evidence.exclude(kind=Evidence.Kind.PROMPT).exists():
             return session if is_cut_short else unanswered
@@ -129,6 +140,7 @@ def _handoff_to_save(place: Place, last: Session) -> dict[str, object]:
     return {
         "session": session.key,  # the hook does not tell a session about itself
         "text": _handoff_text(unfinished, place) if unfinished else "",
+        "notice": NOTICE.format(unfinished.label) if unfinished else "",
         "until": expires_at.timestamp(),
         # The last session was in the middle of a turn, so this entry may be out of date.
         "is_open": last.phase == Session.Phase.WORKING and records.session_state(last) == "open",

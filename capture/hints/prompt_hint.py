@@ -12,7 +12,7 @@ def hint_for_prompt(checkout: Checkout, recipient: Recipient, prompt: str) -> Hi
     matches = prompt_hints.memories_to_hint(checkout, prompt, recipient.session)
     if not matches:
         return Hint()
-    given = recipient.already_hinted(checkout.project_id, Recall.Kind.PROMPT, Recall.Kind.OPENING)
+    given = recipient.already_hinted(checkout.project_id, Recall.Kind.PROMPT, Recall.Kind.FILE, Recall.Kind.OPENING)
     new = [memory for memory in matches if str(memory.pk) not in given]
     condition = "key = %s AND agent = %s AND project_id = %s"  # the agent is waiting, so this bypasses the ORM
     for session in bulk.select_rows(Session, (), condition, recipient.session, recipient.agent, checkout.project_id):

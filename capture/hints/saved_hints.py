@@ -8,17 +8,17 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from capture import hook_files
-from capture.hints import handoff, start_hint
+from capture.client.read_files import CITED
+from capture.client.saved_hints import NOTICE_PREFIX, SUBAGENT_PREFIX
+from capture.hints import file_marks, handoff, start_hint
 from capture.traps import known_errors
 from memories.git import repos
 from memories.lib import jobs
 from memories.models import Change, Checkout
 
-SUBAGENT_PREFIX = "subagent "  # before the key of a saved hint for subagents
-
 
 def save_hook_files(since: int = 0) -> None:
-    """Write the start hints, the handoffs and the known errors.
+    """Write the start hints, the handoffs, the marks of files and the known errors.
 
     Given the id of a change, only the start hints of projects with a later change are worked out again.
     """
@@ -38,10 +38,14 @@ def save_hook_files(since: int = 0) -> None:
                 if repository:  # a hook in a new worktree looks its hint up by the Git directory
                     keys.append(str(repository.common_dir))
                 for key in keys:
-                    hints[key] = for_sessions
+                    hints[key] = for_sessions.text
+                    hints[NOTICE_PREFIX + key] = for_sessions.notice
                     hints[SUBAGENT_PREFIX + key] = for_subagents
         hook_files.write_hook_file(hook_files.START_HINTS, json.dumps(hints).encode())
     handoff.save_handoffs()
+    if not since or Change.objects.filter(pk__gt=since, kind="memory").exists():
+        file_marks.mark_cited_files()
+    file_marks.mark_edited_files()
     known_errors.save_known_errors()
 
 
@@ -73,4 +77,6 @@ def repair_hook_files() -> list[str]:
         WRITERS[name]()
         if hook_files.read_hook_file(name) != content:  # otherwise another process had written it, correctly
             repaired.append(name)
+    if not file_marks.marks_folder(CITED).is_dir():
+        file_marks.mark_cited_files()
     return repaired

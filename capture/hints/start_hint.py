@@ -1,6 +1,7 @@
 """The hint at the start of a session or subagent: an introduction, the user's rules, the top traps and a handoff."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 from capture.hints import handoff
@@ -14,7 +15,7 @@ from memories.recalls import Hint
 from memories.results.rules import rules_in, standing_rules
 from memories.sharing import team_files
 from memories.text.jsonl import ARCHIVE_FOLDER
-from memories.text.strings import quote_as_data
+from memories.text.strings import plural, quote_as_data
 
 MAX_HINT_BYTES = 1700  # about 450 tokens
 RULE_BYTES = 200  # a rule is never cut shorter, since half an instruction misleads
@@ -45,15 +46,16 @@ def hint_for_session_start(checkout: Checkout, session_key: str, cwd: str) -> Hi
     room = MAX_HINT_BYTES - len(f"{introduction}\n{unfinished.text}\n".encode())
     rules = rules_in(checkout, standing_rules(checkout.project))
     reminder = _rules_and_traps_hint(rules, top_traps(checkout.project), room)
-    return Hint(_join_lines(introduction, reminder.text, unfinished.text), reminder.ids + unfinished.ids)
+    text = _join_lines(introduction, reminder.text, unfinished.text)
+    return Hint(text, reminder.ids + unfinished.ids, notice=f"{reminder.notice} {unfinished.notice}".strip())
 
 
 def hint_for_subagent_start(checkout: Checkout) -> Hint:
     rules = rules_in(checkout, standing_rules(checkout.project))
-    return _rules_and_traps_hint(rules, top_traps(checkout.project), MAX_HINT_BYTES)
+    return replace(_rules_and_traps_hint(rules, top_traps(checkout.project), MAX_HINT_BYTES), notice="")
 
 
-def start_texts_to_save(project: Project, checkouts: list[Checkout]) -> Iterator[tuple[Checkout, str, str]]:
+def start_texts_to_save(project: Project, checkouts: list[Checkout]) -> Iterator[tuple[Checkout, Hint, str]]:
     """Yield each checkout with its start hints for a session and for a subagent, for use while the server is down.
 
     They leave room for a handoff, which the hook adds.
@@ -66,7 +68,7 @@ def start_texts_to_save(project: Project, checkouts: list[Checkout]) -> Iterator
         own_rules = rules_in(checkout, rules, refresh=checkout is checkouts[0])
         reminder = _rules_and_traps_hint(own_rules, traps, room)
         for_subagents = _rules_and_traps_hint(own_rules, traps, MAX_HINT_BYTES)
-        yield checkout, _join_lines(introduction, reminder.text), for_subagents.text
+        yield checkout, replace(reminder, text=_join_lines(introduction, reminder.text)), for_subagents.text
 
 
 def top_traps(project: Project, count: int = MAX_TRAPS) -> list[Trap]:
@@ -102,7 +104,10 @@ def _rules_and_traps_hint(rules: list[Memory], traps: list[Trap], room: int) -> 
     trap_room = max(room - len(all_rules.text.encode()) - 1, room // 3)
     about_traps = trap_list(traps, trap_room)
     about_rules = rule_list(rules, room - len(about_traps.text.encode()) - 1)
-    return Hint(_join_lines(about_rules.text, about_traps.text), about_rules.ids + about_traps.ids)
+    counts = {"rule": len(about_rules.ids), "recurring error": len(about_traps.ids)}
+    told = " and ".join(plural(count, noun) for noun, count in counts.items() if count)
+    notice = f"Pilot recalled {told}." if told else ""
+    return Hint(_join_lines(about_rules.text, about_traps.text), about_rules.ids + about_traps.ids, notice=notice)
 
 
 def rule_list(rules: list[Memory], room: int) -> Hint:

@@ -139,6 +139,7 @@ def save_step(transcript: Transcript, rows: list[Evidence], bring_back: bool = F
     if state.pop("phase_is_new", False):
         changes["phase"] = state["phase"]
         changes["failure"] = state["failure"]
+        changes["is_unattended"] = state.get("is_unattended", False)
     title = _take_agent_title(transcript, rows)
 
     with transaction.atomic():

@@ -57,6 +57,7 @@ class TranscriptReader(ABC):
         provider, model      what served the session
         subagent             the lines are a subagent's
         phase, failure       what the session is doing; `phase_is_new` until that is stored
+        is_unattended        the last prompt came from a schedule or a program, and not from a terminal or an app
         private              the current turn is private
         has_unkept_text      some prompt had text that is not kept, and that the agent's title might repeat
         title                the agent's title for the session, until that is stored

@@ -12,6 +12,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Length
 
 from capture import hook_files
+from capture.client.read_files import CITED, EDITED
 from capture.events import error_lines
 from capture.events.error_lines import ErrorLine
 from capture.models import Evidence, Trap
@@ -91,7 +92,7 @@ def traps_among(project_id: int, errors: Sequence[ErrorLine]) -> dict[Trap, Erro
     # The hook's file changes with the traps' words.
     version = (files.file_signature(hook_files.hook_file_path(hook_files.KNOWN_ERRORS)), rows.count())
     index = _cached_trap_index(project_id, version)
-    lines = {index.closest(error): error for error in errors}
+    lines = {signature: error for error in errors if (signature := index.closest(error)) is not None}
     by_signature = {trap.signature: trap for trap in rows.filter(signature__in=lines, sessions__gt=0)}
     return {by_signature[signature]: line for signature, line in lines.items() if signature in by_signature}
 
@@ -145,7 +146,7 @@ def save_known_errors() -> None:
     """Write the file by which the shell hook tells, without asking the server, that an output has no known error.
 
     Each line after the first has the words of one error, and the first line lists the first word of each. While there
-    is no error at all the file is empty, and the hook line does not even start Python.
+    is no error, and no file has a mark, the file is empty, and the hook line does not even start Python.
     """
     with jobs.hold_lock("anchors"):
         traps = Trap.objects.filter(is_dismissed=False, sessions__gt=0).order_by("-met_at")
@@ -155,7 +156,8 @@ def save_known_errors() -> None:
         anchors = [words for error in errors for words in matching.hook_anchors(error)]
         header = " ".join(sorted({words[0] for words in anchors}))
         body = "\n".join(sorted({" ".join(words) + " " for words in anchors}))
-        hook_files.write_hook_file(hook_files.KNOWN_ERRORS, f"{header}\n{body}\n".encode() if errors else b"")
+        is_hook_needed = errors or hook_files.names_in(EDITED) or hook_files.names_in(CITED)
+        hook_files.write_hook_file(hook_files.KNOWN_ERRORS, f"{header}\n{body}\n".encode() if is_hook_needed else b"")
 
 
 def on_errors_stored(**signal: object) -> None:

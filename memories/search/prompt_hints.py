@@ -50,7 +50,7 @@ def memories_to_hint(checkout: Checkout, prompt: str, session: str) -> list[Memo
     candidates += retrieval.current_among(_hits_for_named_files(scope, checkout, prompt))
     if not candidates:
         return []
-    return list(islice(_worth_hinting(candidates, session), MAX_HINTS))
+    return list(islice(worth_hinting(candidates, session), MAX_HINTS))
 
 
 def _is_small_talk(query: analyzer.Query) -> bool:
@@ -79,6 +79,15 @@ def _hits_for_named_files(scope: SearchScope, checkout: Checkout, prompt: str) -
     return hits
 
 
+@index_file.retry_if_damaged
+def current_memories_citing(checkout: Checkout, path: str) -> list[retrieval.MemoryHit]:
+    """Return the newest current memories that cite this very file, and not another whose path ends the same."""
+    hits = scopes.checkout_scope(checkout).memories_citing(path, MAX_CITING)
+    found = retrieval.current_among(hits)
+    # A nested project's memory has the path from its own root.
+    return [one for one in found if path in one.memory.files or one.memory.project_id != checkout.project_id]
+
+
 def _named_files(prompt: str, root: Path) -> Iterator[str]:
     """Yield the words of a prompt that may be the names of files."""
     if not prompt.isascii():
@@ -94,7 +103,7 @@ def _named_files(prompt: str, root: Path) -> Iterator[str]:
             yield name
 
 
-def _worth_hinting(candidates: list[retrieval.MemoryHit], session: str) -> Iterator[Memory]:
+def worth_hinting(candidates: list[retrieval.MemoryHit], session: str) -> Iterator[Memory]:
     """Yield the candidates' memories. Skip duplicates, this session's own, and those about code that is gone."""
     hits = {memory: hit for hit, memory in candidates}
     condition = f"memory_id {bulk.IN_LIST} AND session = %s"
@@ -110,12 +119,13 @@ def _worth_hinting(candidates: list[retrieval.MemoryHit], session: str) -> Itera
 def hint_text(memories: list[Memory], root: Path | None) -> str:
     if not memories:
         return ""
-    lines = [HEADING]
-    for memory in memories:
-        warning = title_warning(memory, root)
-        max_chars = chars_within_bytes(memory.title, TITLE_BYTES - len(warning))
-        lines.append(f"#{memory.pk} {warning}{one_line(memory.title, max_chars)}")
-    return "\n".join(lines)
+    return "\n".join([HEADING, *(memory_line(memory, root) for memory in memories)])
+
+
+def memory_line(memory: Memory, root: Path | None) -> str:
+    warning = title_warning(memory, root)
+    max_chars = chars_within_bytes(memory.title, TITLE_BYTES - len(warning))
+    return f"#{memory.pk} {warning}{one_line(memory.title, max_chars)}"
 
 
 def title_warning(memory: Memory, root: Path | None) -> str:

@@ -18,6 +18,7 @@ from memories.versions import duplicates, statuses
 KEPT_WHEN_RECLAIMED = ("pk", "source_file", "held", "settled", "withheld")
 
 errors_stored = Signal()  # after the transaction that stored a memory with `errors`
+files_cited = Signal()  # with paths, after the transaction that stored the memories which cite them
 
 
 def store_lines(project: Project, memories: Sequence[Memory] = (), retractions: Sequence[Retraction] = ()) -> None:
@@ -52,6 +53,8 @@ def store_lines(project: Project, memories: Sequence[Memory] = (), retractions: 
         statuses.update_statuses(project.pk, affected)
         if any(memory.errors for memory in memories):
             transaction.on_commit(lambda: errors_stored.send(Memory), robust=True)
+        if paths := {path for memory in memories for path in memory.files}:
+            transaction.on_commit(lambda: files_cited.send(Memory, paths=paths), robust=True)
 
 
 def _is_binding(line: Memory | Retraction, target: str) -> bool:

@@ -8,9 +8,11 @@ import json
 import logging
 import signal
 import threading
+from itertools import count
 from pathlib import Path
 
 from django.conf import settings
+from django.dispatch import Signal
 from filelock import FileLock, Timeout
 
 from memories.lib import files, jobs
@@ -22,10 +24,12 @@ from pilot_site.server.control import ServerAddress
 from pilot_site.storage import task_queue
 
 CHECK_SECONDS = 1.0
+CHECKS_IN_A_MINUTE = 60
 LOCK_SECONDS = 0.2  # clients test the lock by taking it for an instant
 ALREADY_RUNNING = "Pilot is running already. `pilot-memory open` opens it, and `pilot-memory stop` stops it."
 
 logger = logging.getLogger(__name__)
+minute_passed = Signal()  # for work that must go on when a full disk has stopped the queue; first sent at the start
 
 
 class ServerLock:
@@ -87,7 +91,11 @@ class Watchdog(threading.Thread):
         self.queue_signature = ""
 
     def run(self) -> None:
-        while not jobs.stopping.wait(CHECK_SECONDS):
+        for checks in count():
+            if jobs.stopping.wait(CHECK_SECONDS):
+                return
+            if checks % CHECKS_IN_A_MINUTE == 0 and self.has_history():
+                minute_passed.send_robust(Watchdog)
             if not self.has_history():
                 _stop_server("The history was deleted, emptied or replaced")
                 return

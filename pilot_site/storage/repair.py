@@ -36,6 +36,7 @@ def repair_essential_files() -> None:
     # Valid launchers are left alone, since `connect` may have pointed them at another installation.
     if all(map(launchers.is_launcher_valid, launchers.LAUNCHER_NAMES)):
         launchers.write_agents_file()
+        launchers.write_read_filter()
     elif any(map(installations.connected_homes, INTEGRATIONS.values())):
         launchers.write_launchers()
     else:

@@ -37,6 +37,8 @@ class ClaudeCode(Integration):
     notes = ClaudeNotes
     provider = ClaudeCli()
     shell_events = ("PostToolUse", "PostToolUseFailure")
+    shell_tools = ("PowerShell", "Bash")
+    read_tool = "Read"
     session_variable = "CLAUDE_CODE_SESSION_ID"
     folder_variable = PROJECT_FOLDER
 

@@ -23,6 +23,7 @@ from memories.text.strings import printable
 INJECTED = re.compile(
     r"<(system-reminder|ide_opened_file|ide_selection|user-prompt-submit-hook)>.*?(?P<closing></\1>|\Z)", re.DOTALL
 )
+SCHEDULED_TASK = "<scheduled-task"
 NOT_TYPED = (
     "<local-command-",
     "<bash-stdout>",
@@ -34,7 +35,7 @@ NOT_TYPED = (
     "<teammate-message",
     "Another Claude session sent a message",
     "<fork-boilerplate>",
-    "<scheduled-task",
+    SCHEDULED_TASK,
     "<user-memory-input>",
     "Stop hook feedback:",
     "[Request interrupted by user",
@@ -87,11 +88,14 @@ def is_from_user(entry: Entry) -> bool:
     return bool(as_dict(entry.get("origin")).get("kind", "human") == "human")
 
 
+def is_from_program(entry: Entry) -> bool:
+    """Return whether Claude Code was run with `-p`, or through its SDK."""
+    return as_text(entry.get("entrypoint")).startswith("sdk-")
+
+
 def is_observer(entry: Entry, message: str) -> bool:
     """Return whether another tool started this session to take notes. People use the SDK too, so the words count."""
-    if not as_text(entry.get("entrypoint")).startswith("sdk-"):
-        return False
-    return bool(OBSERVER.search(message[:OBSERVER_CHARS]))
+    return is_from_program(entry) and bool(OBSERVER.search(message[:OBSERVER_CHARS]))
 
 
 def prompt_events(key: str, typed: str) -> Iterator[Event]:

@@ -247,6 +247,8 @@ class ClaudeReader(TranscriptReader):
             self.set_phase(Phase.IDLE)
         if messages.is_observer(entry, message):
             self.ignore_transcript()
+        if message.startswith(messages.SCHEDULED_TASK) and not self.state.get("tails"):
+            self.state["is_unattended"] = True
         is_injected = entry.get("isMeta") or entry.get("isCompactSummary") or entry.get("isSidechain")
         if is_injected or not messages.is_from_user(entry):
             return
@@ -254,6 +256,7 @@ class ClaudeReader(TranscriptReader):
         if not typed:
             return
 
+        self.state["is_unattended"] = messages.is_from_program(entry)
         messages.discard_queued(self.state, typed)
         if results:
             self.continue_turn(typed)

@@ -37,6 +37,9 @@ from memories.system import process_control
 APPROVAL_REMEDY = (
     "Codex runs no hook until you approve it: start `codex` and accept Pilot's hooks when asked, or use /hooks."
 )
+# They say where the search model is kept, and where it comes from.
+MODEL_VARIABLES = ("HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "XDG_CACHE_HOME")
+ALWAYS_LOADED = "omit_tools_from"  # with "deferred", the tools are in the first request
 MANAGED_FOLDER = Path("/etc/codex")
 APP_SERVER_SECONDS = 15
 MAX_LINE_BYTES = 8 << 20
@@ -62,7 +65,7 @@ class Codex(Integration):
 
     def server_extras(self, servers: ConfigFile) -> dict[str, Any]:
         """List the account's variables, since Codex gives an MCP server only those that its entry names."""
-        needed = [self.home_variable, *NETWORK_VARIABLES, "CODEX_CA_CERTIFICATE", API_KEY]
+        needed = [self.home_variable, *NETWORK_VARIABLES, *MODEL_VARIABLES, "CODEX_CA_CERTIFICATE", API_KEY]
         for definition in provider_definitions(servers.parsed()).values():
             needed.append(as_dict(definition).get("env_key", ""))
         entry = self.server_entry(servers) or {}
@@ -72,8 +75,13 @@ class Codex(Integration):
                 variables.append(name)
         return {
             "default_tools_approval_mode": entry.get("default_tools_approval_mode", "approve"),
+            ALWAYS_LOADED: entry.get(ALWAYS_LOADED, ["deferred"]),
             "env_vars": variables,
         }
+
+    def is_server_outdated(self, servers_path: Path) -> bool:
+        entry = self.server_entry(config_files.read_config_file(servers_path)) or {}
+        return bool(launchers.bridges_in(entry)) and ALWAYS_LOADED not in entry
 
     def add_server(self, servers: ConfigFile, entry: dict[str, Any]) -> None:
         text = servers.text + _server_table(servers, entry)
@@ -107,7 +115,7 @@ class Codex(Integration):
             yield Obstacle("Its hooks are not approved, so nothing is captured.", APPROVAL_REMEDY)
             return
         if unapproved:
-            finding = "Its new hooks are not approved, so it gets no hint at an error."
+            finding = "Its new hooks are not approved, so it gets no hint at an error or a file."
             yield Obstacle(finding, APPROVAL_REMEDY, is_fatal=False)
             return
 

@@ -164,6 +164,7 @@ class CodexReader(TranscriptReader):
         own_start = meta.get("subagent_history_start_ordinal")
         self.state["copied_until"] = own_start if isinstance(own_start, int) else 0
         self.state["subagent"] = _is_subagent(meta)
+        self.state["is_unattended"] = meta.get("source") == "exec"
         if _is_housekeeper(meta):
             self.ignore_transcript()
         kept = as_dict(meta.get("history_base")).get("end_ordinal_exclusive")

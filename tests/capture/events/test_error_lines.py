@@ -60,7 +60,7 @@ def hook_would_ask(pilot, output):
             "a.go:9:1: line is too long (lll)",
             "lint\tRun it\t2026-05-01T10:00:00.1234567Z ##[error]b.go:2:1: line is too long (lll)",
         ),
-        ('{"status":"403"}gh: access to the branch denied', 'gh: access to the branch denied'),
+        ('{"status":"403"}gh: access to the branch denied', "gh: access to the branch denied"),
         (
             "--- FAIL: TestA\n a_test.go:2: commit: cannot auto-sign commit: disable signing or register a plugin",
             "b_test.go:7: commit: cannot auto-sign commit: disable signing or register a plugin",
