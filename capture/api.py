@@ -210,6 +210,8 @@ def get_context(request: HttpRequest, body: ContextIn) -> Context:
     )
     if hint_request.moment in (dispatch.Moment.SESSION_START, dispatch.Moment.PROMPT):
         jobs.queue_task(tasks.read_transcripts)
+        if checkout.pk:
+            jobs.queue_task(tasks.load_turn_words, checkout.project_id)
     kind, hint = dispatch.choose_hint(hint_request)
     answer = Context(text=hint.text, ids=hint.ids, notice=hint.notice)
     if hint.ids and checkout.pk:

@@ -11,7 +11,7 @@ from capture.hints import file_marks, handoff
 from capture.ingest import transcript_cursors
 from capture.models import Provider
 from capture.providers import calls
-from capture.sessions import open_sessions
+from capture.sessions import open_sessions, turn_words
 from capture.synthesis import pipeline
 from capture.traps import learner
 from memories.lib import jobs
@@ -51,6 +51,12 @@ def watch_running_turns() -> None:
 def _watch_soon() -> None:
     if open_sessions.transcripts_in_a_turn().exists() and cache.add(WATCHING, True, SWEEP_SECONDS):
         jobs.queue_task(watch_running_turns, delay=WATCH_SECONDS)
+
+
+@db_task()
+def load_turn_words(project_id: int) -> None:
+    """Have the project's latest turns ready before the next prompt."""
+    turn_words.latest_sessions(project_id)
 
 
 @db_task()

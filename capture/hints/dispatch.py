@@ -55,7 +55,7 @@ def choose_hint(request: HintRequest) -> tuple[Recall.Kind, Hint]:
         return Recall.Kind.OPENING, _start_hint(request)
     if request.moment == Moment.PROMPT:
         kind = Recall.Kind.PROMPT
-        hint = prompt_hint.hint_for_prompt(request.checkout, request.recipient, request.prompt)
+        hint = prompt_hint.hint_for_prompt(request.checkout, request.recipient, request.prompt, request.is_from_hook)
     else:
         kind, hint = _hint_after_tool(request)
     budget = MAX_BYTES if kind == Recall.Kind.ERROR else MAX_BYTES_BEFORE_ERRORS

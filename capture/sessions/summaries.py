@@ -48,7 +48,7 @@ def session_summary(session: Session, reply: Evidence | None, unfinished_prompt:
     outcome = session.outcome
     is_outdated = not outcome or (reply and reply.state != Evidence.State.DONE)
     if reply and is_outdated:
-        outcome = one_line(" ".join(_prose_lines(reply.text)), OUTCOME_CHARS)
+        outcome = opening_words(reply.text, OUTCOME_CHARS)
     open_items = session.open_items
     if unfinished_prompt and (is_outdated or not open_items):
         open_items = [*open_items, one_line(f"Not finished: {unfinished_prompt}", OPEN_ITEM_CHARS)]
@@ -98,6 +98,10 @@ def title_from(text: str, boilerplate: Collection[str] = ()) -> str:
         if len(title) >= ENOUGH_CHARS or f"# {line}\n" in text:
             break
     return one_line(title, TITLE_CHARS)
+
+
+def opening_words(text: str, max_chars: int) -> str:
+    return one_line(" ".join(_prose_lines(text)), max_chars)
 
 
 def _prose_lines(text: str) -> list[str]:

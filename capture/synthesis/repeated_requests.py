@@ -44,14 +44,6 @@ NO_REQUEST = re.compile(
 )
 POLITE_REQUEST = re.compile(r"\b(?:(?:can|could|would|will) (?:you|we)|please)\b", re.IGNORECASE)
 NEGATION = re.compile(r"\b(?:not|never|don.?t)\b(?! forget)", re.IGNORECASE)
-# With these and small talk alone, a clause says to go on, or how it went.
-GO_AHEAD_WORDS = frozenset(
-    """add afternoon agree agreed approve approved both broken change changes check didn doesn error evening everything
-    explain failed failing fails finish fix fixed give implement issue issues left ll look make maybe more morning not
-    off one plan problem proposed re recommended resume same ship start still take things think understand ve way well
-    work worked working""".split()  # noqa: SIM905
-)
-UNIMPORTANT_WORDS = letters.STOP_WORDS | analyzer.SMALL_TALK | GO_AHEAD_WORDS
 
 
 class Clause(NamedTuple):
@@ -121,7 +113,9 @@ def _request_clauses(prompt: str) -> list[Clause]:
     clauses = []
     for text in texts:
         words = analyzer.significant_words(text)
-        important = [word for word in words if word not in UNIMPORTANT_WORDS and len(word) > 1 and not word.isdigit()]
+        important = [
+            word for word in words if word not in analyzer.UNIMPORTANT_WORDS and len(word) > 1 and not word.isdigit()
+        ]
         if len(words) > 1 and 0 < len(important) <= MAX_WORDS and _is_plain(text) and not NO_REQUEST.match(text):
             clauses.append(Clause(text.strip(), frozenset(bm25.stem_words(important)), tuple(important)))
     return clauses[:MAX_CLAUSES]

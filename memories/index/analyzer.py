@@ -39,6 +39,14 @@ SMALL_TALK = frozenset(
     hello help hey hi keep let lgtm looks ls next nice no nope now ok okay perfect please proceed push ready retry
     right run saved sounds status stop sure test tests thank thanks today try welcome works yeah yep yes""".split()  # noqa: SIM905
 )
+# With these and small talk alone, a prompt says to go on, or how it went.
+GO_AHEAD_WORDS = frozenset(
+    """add afternoon agree agreed approve approved both broken change changes check didn doesn error evening everything
+    explain failed failing fails finish fix fixed give implement issue issues left ll look make maybe more morning not
+    off one plan problem proposed re recommended resume same ship start still take things think understand ve way well
+    work worked working""".split()  # noqa: SIM905
+)
+UNIMPORTANT_WORDS = STOP_WORDS | SMALL_TALK | GO_AHEAD_WORDS
 
 
 @dataclass(frozen=True)
