@@ -95,17 +95,21 @@ class Machine:
         log = self.home / "requests.jsonl"
         return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
 
-    def hook_line(self, agent="claude", event="Stop"):
+    def hook_line(self, agent="claude", event="Stop", tool="Bash"):
         path = self.home / (".claude/settings.json" if agent == "claude" else ".codex/hooks.json")
-        return json.loads(path.read_text())["hooks"][event][-1]["hooks"][0]["command"]
+        groups = [group for group in json.loads(path.read_text())["hooks"][event] if group.get("matcher", tool) == tool]
+        return groups[-1]["hooks"][0]["command"]
 
-    def hook(self, event, cwd, agent="claude", session="s1", **fields):
+    def hook_output(self, event, cwd, agent="claude", session="s1", **fields):
         payload = json.dumps({"hook_event_name": event, "cwd": str(cwd), "session_id": session, **fields}, default=str)
-        done = subprocess.run(
-            self.hook_line(agent, event), shell=True, input=payload.encode(), env=self.env, capture_output=True
-        )
+        line = self.hook_line(agent, event, fields.get("tool_name", "Bash"))
+        done = subprocess.run(line, shell=True, input=payload.encode(), env=self.env, capture_output=True)
         assert (done.returncode, done.stderr) == (0, b"")
-        return json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"] if done.stdout else ""
+        return json.loads(done.stdout) if done.stdout else {}
+
+    def hook(self, *arguments, **fields):
+        """What the agent is told."""
+        return self.hook_output(*arguments, **fields).get("hookSpecificOutput", {}).get("additionalContext", "")
 
     def write(self, name, text):
         """A file in the home folder."""

@@ -99,13 +99,36 @@ def read_settings(pilot):
     return json.loads((pilot.home / SETTINGS).read_text())
 
 
-def test_the_only_tool_hooks_are_those_after_a_shell_command(pilot):
+def test_the_only_tool_hooks_are_those_after_a_read_and_a_shell_command(pilot):
     pilot.cli("connect", "claude")
     matchers = {}
     for event, groups in read_settings(pilot)["hooks"].items():
         if "Tool" in event:
-            matchers[event] = groups[0]["matcher"]
-    assert matchers == {"PostToolUse": "Bash", "PostToolUseFailure": "Bash"}
+            matchers[event] = [group["matcher"] for group in groups]
+    assert matchers == {"PostToolUse": ["Read", "PowerShell", "Bash"], "PostToolUseFailure": ["PowerShell", "Bash"]}
+
+
+def test_a_powershell_command_gets_the_hint(pilot, shop, known):
+    pilot.run("start")
+    call = COMMAND | {"tool_name": "PowerShell", "tool_response": {"stdout": "", "stderr": ERROR}}
+
+    assert "came up in 2 earlier sessions" in eventually(lambda: pilot.hook("PostToolUse", shop, **call))
+
+
+def test_hooks_for_bash_alone_are_kept_and_the_others_added(pilot):
+    pilot.provider("claude")
+    pilot.cli("connect", "claude")
+    settings = read_settings(pilot)
+    bash = settings["hooks"]["PostToolUse"][-1]
+    settings["hooks"]["PostToolUse"] = [bash]
+    pilot.write(SETTINGS, json.dumps(settings))
+    assert "pilot-memory connect claude" in pilot.cli("status")
+
+    pilot.cli("connect", "claude")
+
+    groups = read_settings(pilot)["hooks"]["PostToolUse"]
+    assert [group["matcher"] for group in groups] == ["Bash", "Read", "PowerShell"]
+    assert "pilot-memory connect claude" not in pilot.cli("status")
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support.machine import ROOT, claude_lines, eventually
+from tests.support.machine import ROOT, claude_lines, codex_lines, eventually
 from tests.support.sessions import GOAL, LIMIT, WORK, ago
 
 # Runs a hook as an agent would, says so, and waits to be killed.
@@ -176,3 +176,33 @@ def test_a_session_that_failed_while_the_server_was_down_is_handed_over(pilot, s
 
     # On a busy machine, the server can take longer to start than a hook waits.
     assert GOAL in eventually(lambda: start_session(pilot, shop))
+
+
+NIGHTLY = '<scheduled-task name="nightly">List the outdated packages.</scheduled-task>'
+
+
+@pytest.mark.parametrize(("prompt", "entrypoint"), [(NIGHTLY, "cli"), ("List the outdated packages.", "sdk-cli")])
+def test_an_unattended_run_does_not_hide_the_handoff(pilot, shop, session, cut_short, prompt, entrypoint):
+    session(("user", prompt), ("agent", "None is outdated."), key="run", event="SessionEnd", entrypoint=entrypoint)
+
+    assert "s1, was cut short" in pilot.context(shop)
+
+
+def test_nor_does_one_of_codex(pilot, shop, capture, cut_short):
+    lines = codex_lines(("user", "List the packages."), ("agent", "None."), {"type": "task_complete"}, source="exec")
+    capture(pilot.write("run.jsonl", lines), agent="codex", session="t1")
+
+    assert "s1, was cut short" in pilot.context(shop)
+
+
+def test_an_unattended_run_that_was_cut_short_is_handed_over_if_no_other_was(pilot, shop, session):
+    session(*WORK, LIMIT, entrypoint="sdk-cli")
+
+    assert "s1, was cut short" in pilot.context(shop)
+
+
+def test_a_conversation_through_the_sdk_is_the_users_own(pilot, shop, session, cut_short):
+    steps = [("user", "Finish the refunds"), ("agent", "Done."), ("user", "Add a test for them"), ("agent", "Added.")]
+    session(*steps, {"type": "system", "subtype": "turn_duration"}, key="app", entrypoint="sdk-ts")
+
+    assert "cut short" not in pilot.context(shop)
