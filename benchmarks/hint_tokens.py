@@ -36,10 +36,12 @@ def hint_bytes(scratch, project, path):
             questions.append(("prompts", {"prompt": event.text[:4000]}))
         elif event.kind == "read" and files:
             questions.append(("files", {"files": files}))
-    questions += [("commands", {"command": text, "output": output}) for text, output in traps.shell_commands(path)]
+    questions += [("errors", {"command": text, "output": output}) for text, output in traps.shell_commands(path)]
     sizes = Counter()
     for moment, fields in questions:
         sizes[moment] += len(traps.ask(scratch, project, path.name, **fields).encode())
+        if "command" in fields:  # it may have read a file
+            sizes["files"] += len(traps.ask(scratch, project, path.name, command=fields["command"]).encode())
     return sizes
 
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 from memories.models import Checkout, Project
 
 DIGEST_BYTES = 8  # with a sign, this fits SQLite's integers
+COMPARED_OCCASIONS = 9  # of a trap, the latest
 
 
 def digest_of(key: str) -> int:
@@ -339,7 +340,7 @@ class Sighting(models.Model):
     """An error line in a command's output. Like `Pass` and `Trap`, it is worked out from the evidence."""
 
     class Outcome(models.IntegerChoices):
-        """What came of the error. The highest tells most."""
+        """What came of the error."""
 
         UNKNOWN = 0
         WITHHELD = 1, "Got round a safeguard"
@@ -441,9 +442,13 @@ class Trap(models.Model):
         return self.sightings().filter(is_harmless=False)
 
     def most_telling_sighting(self, except_in: str = "") -> Sighting | None:
-        """Return the latest occasion after which a step passed, or else the latest. `except_in` is a session's key."""
-        elsewhere = self.failed_sightings().exclude(session__key=except_in)
-        return elsewhere.order_by("-outcome", "-at").first()
+        """Return the latest occasion with the usual outcome, of those that had one. `except_in` is a session's key."""
+        elsewhere = self.failed_sightings().exclude(session__key=except_in).order_by("-at")
+        # Where most occasions needed a way round a safeguard, a step that once passed was probably chance.
+        with_outcome = list(elsewhere.exclude(outcome=Sighting.Outcome.UNKNOWN)[:COMPARED_OCCASIONS])
+        passed = [sighting for sighting in with_outcome if sighting.outcome == Sighting.Outcome.PASSED]
+        withheld = [sighting for sighting in with_outcome if sighting.outcome == Sighting.Outcome.WITHHELD]
+        return next(iter(max(passed, withheld, key=len)), None) or elsewhere.first()
 
     def is_met_in(self, session_key: str) -> bool:
         """Return whether a command has failed with this error in the session."""

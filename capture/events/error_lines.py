@@ -285,3 +285,9 @@ def _reasons_if_brief(lines: list[str]) -> list[str]:
         if _could_be_a_reason(line.lower()) and _is_specific_error(parse_error_line(line)):
             reasons.append(line)
     return reasons
+
+
+def without_location(line: str) -> str:
+    """Return an error's line from its message on. The next occasion is in another place."""
+    location = LOCATION.match(line)
+    return line[location.end() :] if location else line

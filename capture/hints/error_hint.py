@@ -99,7 +99,7 @@ def _best_memory(pks: list[int], session_key: str, checkout: Checkout) -> Memory
 def _trap_hint(precedent: Precedent, memory: Memory | None, checkout: Checkout) -> Hint:
     """Offer the trap's fix, or else a memory about it, or else what came next on an earlier occasion."""
     trap = precedent.trap
-    error = quote_as_data(trap.text, ERROR_BYTES)
+    error = quote_as_data(error_lines.without_location(trap.text), ERROR_BYTES)
     lead = f"{HEADING} {error} came up in {plural(precedent.sessions, 'earlier session')}."
     if trap.cure:
         fix = fixes.describe_fix(trap, FIX_BYTES)

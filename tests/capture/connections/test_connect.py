@@ -277,3 +277,25 @@ def test_each_side_of_a_shared_home_runs_the_bridge_that_it_has(pilot):
     ping = b'{"id": 1, "method": "ping"}'
     done = subprocess.run([entry["command"], *entry["args"]], input=ping, capture_output=True)
     assert json.loads(done.stdout)["result"] == {}
+
+
+def codex_entry(pilot):
+    return tomllib.loads((pilot.home / ".codex/config.toml").read_text())["mcp_servers"]["pilot"]
+
+
+def test_codex_passes_on_where_the_search_model_comes_from(pilot):
+    pilot.cli("connect", "codex")
+
+    assert {"HF_ENDPOINT", "HF_HOME", "HF_HUB_OFFLINE", "ALL_PROXY"} <= set(codex_entry(pilot)["env_vars"])
+
+
+def test_a_codex_entry_that_defers_the_tools_is_reported_until_connect_has_run(pilot):
+    pilot.cli("connect", "codex")
+    config = pilot.home / ".codex/config.toml"
+    config.write_text(config.read_text().replace('omit_tools_from = ["deferred"]\n', ""))
+    assert "pilot-memory connect codex" in pilot.cli("status")
+
+    pilot.cli("connect", "codex")
+
+    assert codex_entry(pilot)["omit_tools_from"] == ["deferred"]
+    assert "pilot-memory connect codex" not in pilot.cli("status")

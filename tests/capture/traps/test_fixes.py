@@ -189,6 +189,13 @@ def test_an_occasion_with_a_step_is_preferred_to_a_later_one_without(project):
     assert '"python3 app.py" passed' in project.hint()
 
 
+def test_a_step_that_once_passed_is_not_shown_where_most_occasions_needed_a_way_round(project):
+    project.meet(FAILURE, passing("sudo python app.py"), times=2)
+    project.meet(FAILURE, ("edit", "Edited notes.md"), passing("python app.py"))
+
+    assert WITHHELD in project.hint()
+
+
 def test_an_edit_to_a_hook_is_a_way_round_a_safeguard(project):
     project.meet(FAILURE, ("edit", "Edited .husky/pre-commit"), passing("python app.py"))
 

@@ -260,3 +260,11 @@ def test_onnxruntime_is_required_only_where_it_has_a_wheel(python, system, machi
     lines = [line for line in (ROOT / "requirements.txt").read_text().splitlines() if line.startswith("onnxruntime")]
     applying = [line for line in lines if Requirement(line).marker.evaluate(place)]
     assert len(applying) == int(has_wheel)
+
+
+def test_a_socks_proxy_is_tried(pilot, hub, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{closed.getsockname()[1]}")
+    hub.move_to(f"https://127.0.0.1:{hub.server_port}")
+
+    assert "there is no connection" in reason_after_trying(pilot)

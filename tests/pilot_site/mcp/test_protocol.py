@@ -199,6 +199,17 @@ def test_tools_say_what_they_can_do(api, hint, names):
     assert {tool["name"] for tool in listed if tool["annotations"][hint]} == names
 
 
+def test_claude_code_is_asked_to_load_the_two_tools_for_recalling(api):
+    listed = bridge.answer_request(api, "tools/list", {})["result"]["tools"]
+    loaded = {tool["name"] for tool in listed if tool.get("_meta") == {"anthropic/alwaysLoad": True}}
+    assert loaded == {"search", "get_observations"}
+
+
+def test_what_codex_shows_of_the_instructions_names_the_tools_to_call(api):
+    shown = bridge.answer_request(api, "initialize", {})["result"]["instructions"][:247]
+    assert all(name in shown for name in ("search", "get_observations", "timeline"))
+
+
 @pytest.mark.parametrize(
     ("line", "code"),
     [
