@@ -2,5 +2,5 @@
 
 Start at `installer.connect_agents`. `integration.Integration` is the base class in which each agent says where its
 files are and how they differ, and `checks` has what `connect` and `doctor` verify. A new hook event goes in
-`Integration.hook_lines`.
+`Integration.hook_lines`, and a new skill in `skills/`.
 """
