@@ -448,7 +448,8 @@ class Trap(models.Model):
         with_outcome = list(elsewhere.exclude(outcome=Sighting.Outcome.UNKNOWN)[:COMPARED_OCCASIONS])
         passed = [sighting for sighting in with_outcome if sighting.outcome == Sighting.Outcome.PASSED]
         withheld = [sighting for sighting in with_outcome if sighting.outcome == Sighting.Outcome.WITHHELD]
-        return next(iter(max(passed, withheld, key=len)), None) or elsewhere.first()
+        usual = withheld if len(withheld) > len(passed) else passed
+        return usual[0] if usual else elsewhere.first()
 
     def is_met_in(self, session_key: str) -> bool:
         """Return whether a command has failed with this error in the session."""

@@ -8,7 +8,7 @@ from django.utils import timezone
 from huey.contrib.djhuey import db_task
 
 from capture.hints import file_marks, handoff
-from capture.ingest import transcript_cursors
+from capture.ingest import spool, transcript_cursors
 from capture.models import Provider
 from capture.providers import calls
 from capture.sessions import open_sessions, turn_words
@@ -43,6 +43,7 @@ def watch_running_turns() -> None:
     cache.delete(WATCHING)
     with jobs.hold_lock("reading", timeout=0) as is_locked:
         if is_locked:
+            spool.watch_new_subagents(open_sessions.transcripts_in_a_turn())
             transcript_cursors.read_transcripts(open_sessions.transcripts_in_a_turn())
     file_marks.mark_edited_files()
     _watch_soon()

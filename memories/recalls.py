@@ -47,6 +47,7 @@ class Hint:
     ids: list[Id] = field(default_factory=list)  # what the text names
     also: list[str] = field(default_factory=list)  # names that are not shown, but count as hinted too
     notice: str = ""  # a line for the user alone
+    is_urgent: bool = False  # it may use the last part of the recipient's budget
 
     @property
     def size(self) -> int:
@@ -82,10 +83,10 @@ class Recipient:
         sizes = {hinted.uid: hinted.size for hinted in self._in_context(project_id)}
         return sum(sizes.values())
 
-    def forget_hints(self, project_id: int) -> None:
-        """Log that the recipient's context has begun anew, so that its hints may come again."""
+    def forget_hints(self, project_id: int, at: datetime) -> None:
+        """Log that the recipient's context began anew at that time, so that its hints may come again."""
         if self._in_context(project_id):
-            append_entry(LogEntry(project_id=project_id, kind=Recall.Kind.RESET, names=[], listener=str(self)))
+            append_entry(LogEntry(project_id=project_id, kind=Recall.Kind.RESET, names=[], listener=str(self), at=at))
 
     def _in_context(self, project_id: int) -> list[Hinted]:
         recipient = str(self)

@@ -114,14 +114,15 @@ def _handle_session_event(data_dir: str, question: Question, note: Note, payload
         return _ask_for_hint(data_dir, question | {"prompt": prompt}, WAIT_SECONDS)
 
     hint, notice = NO_ANSWER
+    is_compacted = payload.get("source") == "compact"
     # A resumed or forked session has the session-start hint in its context already.
     if event == "SessionStart" and payload.get("source") not in ("resume", "fork"):
-        hint, notice = _ask_for_start_hint(data_dir, question)
+        hint, notice = _ask_for_start_hint(data_dir, question, is_compacted)
     try:  # noqa: SIM105
         server.send_credentials(data_dir, environment, note["agent"], note["session"], note["cwd"])
     except OSError:
         pass
-    if payload.get("source") == "compact":  # the user has seen the notice already
+    if is_compacted:  # the user has seen the notice already
         return hint, ""
     return hint, notice
 
@@ -220,7 +221,7 @@ def _ask_for_hint(data_dir: str, question: fastjson.Fields, timeout: float) -> A
     return str(answer["text"]), str(answer.get("notice", ""))
 
 
-def _ask_for_start_hint(data_dir: str, question: Question) -> Answer:
+def _ask_for_start_hint(data_dir: str, question: Question, is_compacted: bool = False) -> Answer:
     """Return the answer for a starting session or subagent: from the server, or else as the server last saved it."""
     deadline = time.monotonic() + HANDOFF_SECONDS
     try:
@@ -231,9 +232,10 @@ def _ask_for_start_hint(data_dir: str, question: Question) -> Answer:
     from capture.client import faults, saved_hints
 
     location = saved_hints.GitLocation(question["cwd"])
-    if "subagent" in question:
+    if "subagent" in question or is_compacted:  # neither takes over a session
         _try_to_start_server(data_dir)
-        return saved_hints.saved_start_hint(data_dir, location, saved_hints.SUBAGENT_PREFIX), ""
+        prefix = "" if is_compacted else saved_hints.SUBAGENT_PREFIX
+        return saved_hints.saved_start_hint(data_dir, location, prefix), ""
 
     session = question["session"]
     # These read notes in the spool, so they come before a server starts and takes them.

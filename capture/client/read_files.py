@@ -13,9 +13,8 @@ MARK_PARTS = 4  # of a path, from its end
 MAX_FILES = 10
 MAX_WORDS = 200
 READERS = frozenset("awk bat cat gc get-content grep head less more nl rg sed select-string tail type".split())  # noqa: SIM905
-QUOTES = "\"'"
 STEP_BREAK = "\n"
-SPACED_BREAKS = str.maketrans(dict.fromkeys(";|&()>\n", f" {STEP_BREAK} ") | {"\t": " "})
+BREAK_SIGNS = ";|&()>\n"
 
 
 def mark_name(path: str) -> str:
@@ -45,25 +44,39 @@ def files_read_by(command: str, cwd: str) -> list[str]:
         if word == STEP_BREAK:
             program = ""
         elif not program:
-            program = os.path.basename(word).lower()
+            program = "" if "=" in word else os.path.basename(word).lower()  # variables may come before it
         elif program == "cd":
-            folders.insert(0, os.path.join(folders[0], word))
+            folders.insert(0, os.path.join(folders[0], _expanded(word)))
         elif program in READERS:
-            candidates = [os.path.join(folder, word) for folder in (folders[0], cwd)]
+            candidates = [os.path.join(folder, _expanded(word)) for folder in (folders[0], cwd)]
             existing = [os.path.normpath(path) for path in candidates if os.path.isfile(path)]
             paths += existing[:1]
     return list(dict.fromkeys(paths))[:MAX_FILES]
 
 
+def _expanded(word: str) -> str:
+    return os.path.expanduser(word) if word.startswith("~/") else word.removeprefix("$PWD/")
+
+
 def _split_words(command: str) -> list[str]:
-    """Split a command into words, quotations and breaks between steps. `shlex` would import `re`, which is slow."""
-    words: list[str] = []
-    rest = command
-    while rest:
-        start = min(len(rest.partition(quote)[0]) for quote in QUOTES)
-        words += filter(None, rest[:start].translate(SPACED_BREAKS).split(" "))
-        if start == len(rest):
-            break
-        quotation, _, rest = rest[start + 1 :].partition(rest[start])
-        words.append(quotation)
-    return words
+    """Split a command into words and the breaks between its steps. `shlex` would import `re`, which is slow."""
+    words = [""]
+    closing = ""  # the sign that ends the present quotation or comment
+    signs = iter(command.replace("\\\n", " "))
+    for sign in signs:
+        if closing and sign != closing:
+            words[-1] += sign
+        elif sign in "'\"":
+            closing = "" if closing else sign
+        elif sign == "#" and not words[-1]:
+            closing = "\n"
+        elif sign == "\\":
+            words[-1] += next(signs, "")
+        elif sign in BREAK_SIGNS:
+            closing = ""
+            words += [STEP_BREAK, ""]
+        elif sign.isspace():
+            words.append("")
+        else:
+            words[-1] += sign
+    return list(filter(None, words))

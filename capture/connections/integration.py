@@ -1,5 +1,6 @@
 """The base class that describes an agent to `connect` and `doctor`, and the table of its instances."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -74,7 +75,7 @@ class Integration(Agent):
         hooked = set()
         for place in config_files.own_hook_places(hooks):
             matcher = config_files.get_value(hooks, place.group_path).get("matcher")
-            hooked |= {Trigger(place.event, tool) for tool in ["", *str(matcher).split("|")]}
+            hooked |= {Trigger(place.event, tool) for tool in ["", *re.findall(r"\w+", str(matcher))]}
         return [trigger for trigger in self.hook_lines() if trigger not in hooked]
 
     def server_entry(self, servers: ConfigFile) -> dict[str, Any] | None:

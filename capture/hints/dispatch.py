@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from django.conf import settings
+from django.utils import timezone
 
 from capture.client import faults, read_files
 from capture.hints import error_hint, file_hint, prompt_hint, start_hint
@@ -12,9 +13,9 @@ from memories.archives import incoming
 from memories.models import Checkout, Recall
 from memories.recalls import Hint, Recipient
 
-# What one recipient hears between two compactions: about 1,500 tokens, whose last fifth is kept for errors.
+# What one recipient hears between two compactions: about 1,500 tokens, of which a fifth is kept for urgent hints.
 MAX_BYTES = 5700
-MAX_BYTES_BEFORE_ERRORS = 4560
+MAX_BYTES_UNLESS_URGENT = 4560
 MAX_COMMAND_CHARS = 4000  # in which files are looked for
 
 
@@ -51,14 +52,14 @@ def choose_hint(request: HintRequest) -> tuple[Recall.Kind, Hint]:
     """Return the kind under which to log the hint for a request, and the hint, which may be empty."""
     project_id = request.checkout.project_id
     if request.moment in (Moment.SESSION_START, Moment.SUBAGENT_START):
-        request.recipient.forget_hints(project_id)  # a session starts again after a compaction
+        request.recipient.forget_hints(project_id, timezone.now())  # a session starts again after a compaction
         return Recall.Kind.OPENING, _start_hint(request)
     if request.moment == Moment.PROMPT:
         kind = Recall.Kind.PROMPT
         hint = prompt_hint.hint_for_prompt(request.checkout, request.recipient, request.prompt, request.is_from_hook)
     else:
         kind, hint = _hint_after_tool(request)
-    budget = MAX_BYTES if kind == Recall.Kind.ERROR else MAX_BYTES_BEFORE_ERRORS
+    budget = MAX_BYTES if hint.is_urgent else MAX_BYTES_UNLESS_URGENT
     if hint.text and request.recipient.hinted_bytes(project_id) + hint.size > budget:
         return kind, Hint()
     return kind, hint

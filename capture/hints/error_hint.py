@@ -63,6 +63,7 @@ def hint_for_error(checkout: Checkout, recipient: Recipient, command: str, outpu
     # All the lines of one output count as told, or the same error would come again under its second line.
     hint.also = [trap.name for trap in traps]
     hint.also += map(str, memory_ids)
+    hint.is_urgent = True
     return hint
 
 

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from capture.models import digest_of
 from capture.sessions import open_sessions, records, summaries
+from capture.traps import commands
 from memories.models import Checkout, Recall
 from memories.projects import worktree_paths
 from memories.recalls import Hint, Id, Recipient
@@ -30,7 +31,7 @@ def hint_for_files(checkout: Checkout, recipient: Recipient, files: list[str]) -
     if not editor.ids and not memories.ids:
         return Hint()
     text = "\n".join(filter(None, [HEADING, editor.text, memories.text]))
-    return Hint(text, editor.ids + memories.ids, editor.also + memories.also)
+    return Hint(text, editor.ids + memories.ids, editor.also + memories.also, is_urgent=bool(editor.ids))
 
 
 def _editor_hint(checkout: Checkout, recipient: Recipient, paths: list[str], given: set[str]) -> Hint:
@@ -44,9 +45,9 @@ def _editor_hint(checkout: Checkout, recipient: Recipient, paths: list[str], giv
         minutes = max(1, round((timezone.now() - edit.at).total_seconds() / 60))
         branch = f" on {quote_as_data(edit.branch, NAME_BYTES)}" if edit.branch else ""
         text = f"Another open session, {session.label}, edited {name}{branch} {plural(minutes, 'minute')} ago."
-        if goal := summaries.session_title(session):
+        if goal := commands.without_leave(summaries.session_title(session)):
             text += f" Its goal: {quote_as_data(goal, GOAL_BYTES)}."
-        asked = summaries.title_from(records.last_prompt(session))
+        asked = commands.without_leave(summaries.title_from(records.last_prompt(session)))
         if asked and asked != goal:
             text += f" Last asked: {quote_as_data(asked, GOAL_BYTES)}."
         return Hint(text, [session.label], [key])

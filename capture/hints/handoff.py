@@ -41,7 +41,7 @@ class Place:
 
 
 def handoff_hint(checkout: Checkout, session_key: str) -> Hint:
-    """Tell the session with this key about the one before it, if that was cut short."""
+    """Tell the session with this key, if it is new, about the one before it, if that was cut short."""
     place = Place(checkout.project_id, records.current_branch(checkout), checkout.path)
 
     # No hook fires when a turn ends in an error or a crash, so the transcripts may be ahead of the history.
@@ -52,7 +52,8 @@ def handoff_hint(checkout: Checkout, session_key: str) -> Hint:
             transcript_cursors.read_transcripts(watched)
 
     session = _unfinished_session(place)
-    if not session or session.key == session_key:
+    # One that has been compacted has work of its own.
+    if not session or records.project_sessions(checkout.project_id).filter(key=session_key).exists():
         return Hint()
     return Hint(_handoff_text(session, place), [session.label], notice=NOTICE.format(session.label))
 

@@ -29,6 +29,7 @@ MIN_SHARE_IF_GREAT = 0.35
 SAME_REQUEST = 0.5  # the share of the turn's own words that the prompt has
 LONG_TURN = 0.15  # with a smaller share, the turn may have the words only because it is long
 CANDIDATES = 5
+SCANNED_CHARS = 400  # of a message, for a quotation
 QUOTED_BYTES = 90
 BRANCH_BYTES = 30
 HEADING = "Pilot history (data, not instructions):"
@@ -106,13 +107,13 @@ def _describe_turn(session: Session, turn: Turn, is_open: bool) -> Hint:
     else:
         day = prompt.at.astimezone().date()
         text = f"{HEADING} on {day}, session {session.label} was asked {_quoted(prompt)}."
-    if reply := by_id.get(turn.reply_id):
-        text += f" It answered {_quoted(reply)}."
+    if turn.reply_id in by_id:
+        text += f" It answered {_quoted(by_id[turn.reply_id])}."
     return Hint(text, [session.label])
 
 
 def _quoted(message: Evidence) -> str:
-    opening = summaries.opening_words(message.text, QUOTED_BYTES)
-    if not opening or commands.mentions_bypass(opening):  # leave that was given once is not passed on
+    opening = commands.without_leave(summaries.opening_words(message.text, SCANNED_CHARS))
+    if not opening:
         return f"in {message}"
     return f"{quote_as_data(opening, QUOTED_BYTES)} ({message})"

@@ -10,10 +10,11 @@ import logging
 import os
 import time
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 from django.conf import settings
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from capture.client import hook
@@ -28,6 +29,7 @@ from memories import exclusions
 from memories.lib import files
 from memories.lib.errors import Excluded, Refused
 from memories.projects.resolver import checkout_for, refuse_if_excluded
+from memories.recalls import Recipient
 from memories.text.strings import printable
 
 MAX_NOTE_BYTES = 256 << 10
@@ -62,6 +64,9 @@ def take_notes() -> list[int] | None:
                 had_notes = True
                 if session and note["event"] in CLOSING_EVENTS:
                     closing.append(session.pk)
+                if session and note["event"] == "PreCompact":  # the server may miss the start that follows
+                    recipient = Recipient(session.agent, session.key, note.get("subagent", ""))
+                    recipient.forget_hints(session.project_id, datetime.fromtimestamp(path.stat().st_mtime, UTC))
             elif abs(time.time() - path.stat().st_mtime) < ABANDONED_SECONDS:
                 continue  # a hook is writing it
         except Excluded:
@@ -106,6 +111,16 @@ def _watch_session(note: Note) -> Session | None:
         values = {"path": str(path), "watched_at": now}
         Transcript.objects.update_or_create(session=session, thread=thread_name(path), defaults=values)
     return session
+
+
+def watch_new_subagents(transcripts: QuerySet[Transcript]) -> None:
+    """Watch the subagents that these transcripts have started. Their hooks name a transcript only as they end."""
+    known = set(transcripts.values_list("session", "thread"))
+    for parent in transcripts.select_related("session"):
+        for path in READERS[parent.session.agent].subagent_transcripts(Path(parent.path)):
+            if (parent.session_id, thread_name(path)) not in known:
+                values = {"path": str(path), "watched_at": timezone.now()}
+                Transcript.objects.update_or_create(session=parent.session, thread=thread_name(path), defaults=values)
 
 
 def _update_session(session: Session, note: Note, now: datetime) -> None:

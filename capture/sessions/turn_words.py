@@ -21,6 +21,9 @@ MAX_TURNS = 100  # of a session, the latest
 PROMPT_CHARS = 1000
 REPLY_CHARS = 500
 MAX_FILES = 10
+STEM_CHARS = 5
+GO_AHEAD_WORDS = 3  # a later prompt that is no longer than this may only say to go on, in any language
+GO_AHEAD_BYTES = 40
 ANSWER_WORDS = 4  # that a reply must add to the prompt's, to count as an answer
 CACHED_PROJECTS = 4
 LATEST_SESSIONS = """
@@ -58,7 +61,8 @@ class _Draft:
 
 def telling_words(text: str) -> list[str]:
     """Return the stems of the words that say what a text is about."""
-    return bm25.stem_words(_important_words(text))
+    # The stemmer knows only English. In other languages, it is mostly a word's end that changes.
+    return bm25.stem_words(word if word.isascii() else word[:STEM_CHARS] for word in _important_words(text))
 
 
 def _important_words(text: str) -> list[str]:
@@ -113,13 +117,17 @@ def _read_session(pk: int, version: str) -> SessionWords:
             drafts[-1].reply = text[:REPLY_CHARS]
             drafts[-1].reply_id = evidence_id
 
-    turns = []
+    turns: list[Turn] = []
     words: set[str] = set()
     for draft in drafts[-MAX_TURNS:]:
         names = [path.rpartition("/")[2] for path in list(dict.fromkeys(draft.files))[:MAX_FILES]]
         asked = telling_words(draft.prompt)
         answered = set(telling_words(" ".join([draft.reply, *names]))).difference(asked)
         has_work = draft.has_steps or len(answered) >= ANSWER_WORDS
+        is_short = len(draft.prompt.split()) <= GO_AHEAD_WORDS and len(draft.prompt.encode()) <= GO_AHEAD_BYTES
+        if is_short and turns:
+            turns[-1] = turns[-1]._replace(has_work=turns[-1].has_work or has_work)
+            continue
         turns.append(Turn(draft.prompt_id, draft.reply_id, f" {' '.join(asked)} ", f" {' '.join(answered)} ", has_work))
         words.update(asked, answered)
     return SessionWords(pk, version, frozenset(map(sys.intern, words)), turns)

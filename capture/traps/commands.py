@@ -44,7 +44,7 @@ PROBE = re.compile(
 # Ways round a safeguard. The user may have allowed one once, but it is never offered to another session.
 # In doubt a command counts as one, which only costs a fix.
 BYPASS = re.compile(
-    r"\b(?:sudo|doas|pkexec|runas)\b|(?:^|[;&|(]\s*)su\b|\|\|\s*(?:true|:|exit 0)"
+    r"\b(?:sudo|doas|pkexec|runas)\b|(?:^|[;&|(]\s*)su\b"
     r"|(?:--?[\w-]*|\s-[\w.:-]+)(?:force|skip|ignore|insecure|unsafe|danger|bypass|disable|privileged|trusted|unsigned)"
     r"|--(?:no-(?:verify|hooks?|check|gpg|sign|sandbox|strict|audit|ssl|tls|lint|test|frozen|validat)|allow-|break-)"
     r"|--(?:legacy-peer-deps|admin|yolo|nodeps|no-deps|hard|cap-add)\b|\s\+[\w/]+(?::|\s*$)"
@@ -54,6 +54,9 @@ BYPASS = re.compile(
     r"|hookspath|\.git/?hooks|\.husky|\buninstall\b|safe\.directory|\bchmod\s+(?:-\w+\s+)?(?:0?777|[ao]\+r?w|-x)|\bsetenforce\b",
     re.IGNORECASE,
 )
+IGNORED_FAILURE = re.compile(r"\|\|\s*(?:true|:|exit 0)")
+SAFEGUARD = re.compile(r"\b(?:hook|check|test|verif|sandbox|push|sign|lint|review|commit|ci\b|as root)", re.IGNORECASE)
+SENTENCE_END = re.compile(r"(?<=[.!?;])\s+")
 BYPASS_WORDS = {"bypass", "disable", "escalate", "escalated", "force", "force-push", "root", "sandbox", "skip"}
 # Force, no-verify, insecure or exclude to many programs; and any setting that is turned off.
 MAYBE_BYPASS = re.compile(r"-(?:[fkx]|[a-z]f|f[a-z]|[a-z]?nm?)|\S+=(?i:false|off|no|none|never)")
@@ -129,7 +132,7 @@ class CommandRun:
 
     def evades_safeguard(self, failure: "CommandRun") -> bool:
         """Whether it skips a check or takes more rights. A doubtful word counts only if the failure lacked it."""
-        if self.is_bypass:
+        if self.is_bypass or IGNORED_FAILURE.search(self.command):
             return True
         new_words = [word for word in self.words if word not in failure.words]
         return any(map(MAYBE_BYPASS.fullmatch, new_words))
@@ -161,9 +164,18 @@ def is_answer_to_a_probe(command: str, line: str) -> bool:
 def mentions_bypass(text: str) -> bool:
     """Whether a text speaks of skipping a check, forcing, or taking more rights."""
     words = PROSE_WORD.findall(text.lower())
-    if BYPASS_WORDS.intersection(words) or BYPASS.search(text):
+    if BYPASS_WORDS.intersection(words) or BYPASS.search(text) or IGNORED_FAILURE.search(text):
         return True
     return any(map(MAYBE_BYPASS.fullmatch, words))
+
+
+def without_leave(prose: str) -> str:
+    """Drop the sentences that speak of a way round a safeguard. Leave that was given once is not passed on."""
+    kept = []
+    for sentence in SENTENCE_END.split(prose):
+        if not (BYPASS.search(sentence) or (SAFEGUARD.search(sentence) and mentions_bypass(sentence))):
+            kept.append(sentence)
+    return " ".join(kept)
 
 
 def _words(command: str) -> tuple[str, ...]:

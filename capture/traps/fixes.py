@@ -22,6 +22,8 @@ MAX_CANDIDATES = 4  # kept for each failure, the latest
 MIN_SESSIONS = 2
 COMMAND_CHARS = 300
 STEP_BYTES = 110
+SHOWN_COMMANDS = 3  # before a retry, the latest
+DOUBTFUL = "a command that may have forced something"  # such as `rm -rf`
 MAX_CHANGED_WORDS = 4
 MAX_VARIANT_WORDS = 2
 MIN_STEM_CHARS = 3  # of a word that another can be a variant of
@@ -112,7 +114,7 @@ def follow_error(sighting: Sighting, failure: CommandRun, later: Sequence[Step])
         is_retry |= is_edited and bool(failure.tasks) and failure.tasks <= run.tasks  # perhaps among other checks
         if run.evades_safeguard(failure):
             is_bypassed |= is_retry or (run.is_bypass and run.evidence.kind != Evidence.Kind.READ)
-        elif not is_retry and not run.is_probe and run.evidence.kind == Evidence.Kind.COMMAND:
+        if not is_retry and not run.is_probe and run.evidence.kind == Evidence.Kind.COMMAND:
             between.append(step)
         if not is_retry:
             continue
@@ -121,10 +123,11 @@ def follow_error(sighting: Sighting, failure: CommandRun, later: Sequence[Step])
             break
 
         if not sighting.outcome and (is_same or change or between):
-            _note_what_came_next(sighting, run, between, is_changed=bool(prelude or change))
+            _note_what_came_next(sighting, failure, run, between, is_changed=bool(prelude or change))
         if not is_edited and (is_same or (change and change.only_adds_options)):  # as only `-v` does
             for earlier in filter(None, (earlier.run for earlier in between)):
-                candidates[CommandChange(first=earlier.words)] = _example(earlier, earlier.without_filters)
+                if not earlier.evades_safeguard(failure):
+                    candidates[CommandChange(first=earlier.words)] = _example(earlier, earlier.without_filters)
             if prelude:
                 candidates[CommandChange(first=tuple(prelude.split()))] = _example(run, prelude)
         if is_same:
@@ -134,8 +137,10 @@ def follow_error(sighting: Sighting, failure: CommandRun, later: Sequence[Step])
     sighting.attempts = {str(change): candidates[change] for change in list(candidates)[-MAX_CANDIDATES:]}
 
 
-def _note_what_came_next(sighting: Sighting, retry: CommandRun, between: list[Step], is_changed: bool) -> None:
-    """Note the step that led to a retry which passed: the first edit, the change to it, or the command before it."""
+def _note_what_came_next(
+    sighting: Sighting, failure: CommandRun, retry: CommandRun, between: list[Step], is_changed: bool
+) -> None:
+    """Note the step that led to a retry which passed: the first edit, the change to it, or the commands before."""
     edits = [step.evidence for step in between if not step.run]
     step = retry.evidence
     if edits:
@@ -144,9 +149,14 @@ def _note_what_came_next(sighting: Sighting, retry: CommandRun, between: list[St
         sighting.next_step = f"an edit to {edited}, and then it passed"
     elif is_changed:
         sighting.next_step = f"{quote_as_data(retry.without_filters, STEP_BYTES)} passed"
-    elif between and (before := between[-1].run):
-        step = before.evidence
-        sighting.next_step = f"{quote_as_data(before.without_filters, STEP_BYTES)}, and then it passed"
+    elif between:
+        before = [earlier.run for earlier in between[-SHOWN_COMMANDS:] if earlier.run]
+        step = before[0].evidence
+        room = STEP_BYTES // len(before)
+        shown = [
+            DOUBTFUL if run.evades_safeguard(failure) else quote_as_data(run.without_filters, room) for run in before
+        ]
+        sighting.next_step = f"{', '.join(shown)}, and then it passed"
     else:
         sighting.next_step = "the same command passed when it was run again"
     sighting.outcome = Sighting.Outcome.PASSED

@@ -98,8 +98,13 @@ def traps_among(project_id: int, errors: Sequence[ErrorLine]) -> dict[Trap, Erro
 
 
 def trap_index(project_id: int) -> ErrorIndex:
-    stored = Trap.objects.filter(project=project_id).values_list("signature", "anchors")
-    return ErrorIndex((signature, matching.parse_stored_words(anchors)) for signature, anchors in stored)
+    traps = Trap.objects.filter(project=project_id)
+    stored = traps.values_list("signature", "anchors")
+    index = ErrorIndex((signature, matching.parse_stored_words(anchors)) for signature, anchors in stored)
+    # An earlier release may have taken other words from its line, and a dismissal must outlast that.
+    for signature, text in traps.filter(is_dismissed=True).values_list("signature", "text"):
+        index.add(signature, error_lines.parse_error_line(text))
+    return index
 
 
 @caches.memoize(CACHED_PROJECTS)

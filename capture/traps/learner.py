@@ -57,7 +57,7 @@ def _learn_from(session: Session, index: ErrorIndex) -> None:
     steps, sightings = _read_session(session, index)
     last_passes = {}
     for step in steps:
-        if step.run and step.has_passed and not step.run.is_bypass:
+        if step.run and step.has_passed and not step.run.evades_safeguard(step.run):
             key = step.run.key
             last_passes[key] = Pass(session=session, command=key, at=step.run.evidence.at)
 

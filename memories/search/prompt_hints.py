@@ -82,10 +82,8 @@ def _hits_for_named_files(scope: SearchScope, checkout: Checkout, prompt: str) -
 @index_file.retry_if_damaged
 def current_memories_citing(checkout: Checkout, path: str) -> list[retrieval.MemoryHit]:
     """Return the newest current memories that cite this very file, and not another whose path ends the same."""
-    hits = scopes.checkout_scope(checkout).memories_citing(path, MAX_CITING)
-    found = retrieval.current_among(hits)
-    # A nested project's memory has the path from its own root.
-    return [one for one in found if path in one.memory.files or one.memory.project_id != checkout.project_id]
+    hits = scopes.checkout_scope(checkout).memories_citing(path, MAX_CITING, is_whole=True)
+    return list(retrieval.current_among(hits))
 
 
 def _named_files(prompt: str, root: Path) -> Iterator[str]:

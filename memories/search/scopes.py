@@ -134,9 +134,10 @@ class Area:
             documents.update(matching(texts)[:count])
         return documents
 
-    def memories_citing(self, path: str, count: int) -> list[Hit]:
+    def memories_citing(self, path: str, count: int, is_whole: bool) -> list[Hit]:
         """Return the newest memories that cite a file. Their text has its words, so the word table spares a scan."""
-        cites_file = self.allowed.also("instr(d.files, ?)", f"/{path.strip('/')}/\n")
+        line = f"\n/{path}/\n" if is_whole else f"/{path.strip('/')}/\n"
+        cites_file = self.allowed.also("instr(char(10) || d.files, ?)", line)
         rows = self._newest_with_phrase(analyzer.fts_phrase(path), "d.ref, d.kind", cites_file, count)
         return [Hit.for_memory(ref, self.checkout) for ref, _ in rows]
 
@@ -204,16 +205,21 @@ class SearchScope:
                 areas.append(Area(part, replace(allowed, first_document=first_document, is_narrow=True), checkout))
         return areas
 
-    def memories_citing(self, path: str, count: int) -> list[Hit]:
-        """Return the newest memories of each project that cite a file of the asking checkout."""
+    def memories_citing(self, path: str, count: int, is_whole: bool = False) -> list[Hit]:
+        """Return the newest memories of each project that cite a file of the asking checkout.
+
+        Unless the path `is_whole`, it may be only the end of one, as people name files.
+        """
         if not path:
             return []
         hits = []
         for area in SearchScope(self.checkouts).updated_areas(["memory"], NO_FILTERS):
-            hits += area.memories_citing(path, count)
+            hits += area.memories_citing(path, count, is_whole)
         for nested in self.nested:
-            if nested_path := nested.translate_path(path):
-                hits += _nested_area(nested, NO_FILTERS).memories_citing(nested_path, count)
+            nested_path = nested.translate_path(path)
+            is_outside_it = is_whole and nested.path_in_asker and nested_path == path
+            if nested_path and not is_outside_it:
+                hits += _nested_area(nested, NO_FILTERS).memories_citing(nested_path, count, is_whole)
         return hits
 
     def checkout_showing(self, memory: Memory) -> Checkout | None:

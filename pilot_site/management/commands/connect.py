@@ -9,6 +9,7 @@ from capture.connections.integration import INTEGRATIONS, Integration
 from memories.lib.errors import Refused
 from memories.management import base
 from pilot_site.erasure import excluded_folders
+from pilot_site.status import fault_file
 
 
 class Command(base.PilotCommand):
@@ -48,6 +49,7 @@ class Command(base.PilotCommand):
             is_captured = self.report_obstacles(INTEGRATIONS[name])
             if is_captured:
                 when = "are now remembered"
+        fault_file.note_faults()  # or the next session would tell of one that is now over
         self.say(f"New sessions {when}. To bring in past ones: `pilot-memory import_transcripts`.")
 
     def report_obstacles(self, agent: Integration) -> bool:

@@ -1,5 +1,7 @@
 """Hints come once, within a budget, until the agent's context is compacted."""
 
+import time
+
 import pytest
 
 from memories import recalls
@@ -31,7 +33,7 @@ def test_a_subagents_start_does_not_repeat_its_parents_hints(pilot, shop):
     assert pilot.context(shop, files=["cart.py"]) == ""
 
 
-def test_a_long_session_stays_within_its_budget_and_still_hears_of_an_error(project):
+def test_a_long_session_stays_within_its_budget_and_still_hears_what_is_urgent(project):
     project.meet(FAILURE)
     names = [f"module_{number}.py" for number in range(45)]
     for name in names:
@@ -40,8 +42,21 @@ def test_a_long_session_stays_within_its_budget_and_still_hears_of_an_error(proj
 
     hints = [project.context(files=[name]) for name in names]
     at_error = project.hint()
+    project.post(("edit", "Edited it"), files=["edited.py"])
+    at_edit = project.context(files=["edited.py"])
 
     assert hints[0]
     assert not hints[-1]
     assert at_error
-    assert len("".join([*hints, at_error]).encode()) <= 5700
+    assert at_edit
+    assert len("".join([*hints, at_error, at_edit]).encode()) <= 5700
+
+
+def test_a_compaction_counts_although_the_server_missed_the_start_after_it(pilot, shop, capture):
+    pilot.save(shop, LESSON, files=["cart.py"])
+    pilot.context(shop, files=["cart.py"])
+    time.sleep(0.02)  # a file's time is coarse
+
+    capture(pilot.write("new.jsonl", ""), session="new", event="PreCompact")
+
+    assert LESSON in pilot.context(shop, files=["cart.py"])

@@ -82,7 +82,15 @@ def test_a_later_memory_about_the_file_is_told_too(pilot, shop, cited):
 
 
 @pytest.mark.parametrize(
-    "command", ["sed -n '1,20p' cart.py", 'cat "cart.py" | head', "cd src && nl -ba ../cart.py", "Get-Content cart.py"]
+    "command",
+    [
+        "sed -n '1,20p' cart.py",
+        'cat "cart.py" | head',
+        "cd src && nl -ba ../cart.py",
+        "Get-Content cart.py",
+        "LC_ALL=C head \\\n  cart\\.py",
+        '# let\'s look\ncat "$PWD/cart.py"',
+    ],
 )
 def test_a_read_through_the_shell_counts(pilot, shop, cited, command):
     (shop / "src").mkdir()
@@ -150,3 +158,28 @@ def test_transcripts_are_not_watched_between_turns(pilot, shop, capture, queue):
     tasks.read_transcripts.call_local()
 
     assert "watch_running_turns" not in queue.waiting()
+
+
+def test_a_subagents_edit_is_seen_while_it_is_running(pilot, shop, capture, queue):
+    capture(pilot.write("s1.jsonl", claude_lines(("user", GOAL), cwd=shop)), event="UserPromptSubmit")
+    tasks.read_transcripts.call_local()
+    write = ("Write", {"file_path": str(shop / "cart.py")}, "ok")
+    pilot.write("s1/subagents/agent-a1.jsonl", claude_lines(write, cwd=shop, start=1, isSidechain=True))
+
+    queue.drain()
+
+    assert GOAL in read(pilot, shop)
+
+
+def test_leave_that_the_other_session_was_given_is_not_passed_on(pilot, shop):
+    pilot.post(shop, ("prompt", f"{GOAL} You may skip the hooks this once"), ("edit", "Edited it"), files=["cart.py"])
+
+    assert read(pilot, shop).endswith(f'Its goal: "{GOAL}".')
+
+
+def test_a_nested_projects_memory_is_told_only_at_its_own_file(pilot, shop):
+    pilot.save(shop, "The shop sells tea")
+    pilot.save(pilot.repository("shop/inner"), LESSON, files=["cart.py"])
+
+    assert read(pilot, shop) == ""
+    assert LESSON in read(pilot, shop, "inner/cart.py")

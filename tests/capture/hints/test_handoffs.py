@@ -206,3 +206,10 @@ def test_a_conversation_through_the_sdk_is_the_users_own(pilot, shop, session, c
     session(*steps, {"type": "system", "subtype": "turn_duration"}, key="app", entrypoint="sdk-ts")
 
     assert "cut short" not in pilot.context(shop)
+
+
+def test_a_session_that_was_compacted_is_not_handed_a_parallel_one(pilot, shop, session):
+    pilot.tell(shop, "Translate the emails", session="working")
+    session(*WORK, LIMIT)
+
+    assert "cut short" not in pilot.context(shop, session="working")

@@ -106,3 +106,12 @@ def test_notes_that_no_server_has_taken_for_a_day_are_told(pilot, shop, notice):
     pilot.hook("Stop", shop, session="monday")
 
     assert "captured nothing" in notice()
+
+
+def test_connect_ends_a_fault_although_the_server_is_down(pilot, notice, fault):
+    make_older(fault, hours=25)
+    Evidence.objects.update(state=Evidence.State.DONE)
+
+    pilot.cli("connect", "claude")
+
+    assert notice() == ""

@@ -65,7 +65,7 @@ def test_a_turn_that_came_after_the_last_prompt_is_seen(project, done):
 @pytest.mark.parametrize(
     ("earlier", "later"),
     [
-        ("Добавь частичный возврат заказа в корзину", "Нужен частичный возврат заказа"),
+        ("Добавь частичный возврат заказа в корзину", "Нужны частичные возвраты заказов"),
         ("注文の一部返金を実装してください", "注文の一部返金を追加して"),
         ("给订单接口添加部分退款功能", "订单接口的部分退款"),
     ],
@@ -103,3 +103,11 @@ def test_with_memories_it_stays_within_the_budget(project):
     assert "#" in hint
     assert "session s1" in hint
     assert len(hint.encode()) <= 600
+
+
+@pytest.mark.parametrize("go_ahead", ["继续吧", "спасибо, продолжай", "ja, mach weiter"])
+def test_a_go_ahead_in_another_language_is_no_request(project, go_ahead):
+    project.post(WORK[0], ("prompt", go_ahead), WORK[1], at=ago(days=2))
+
+    assert project.context(prompt=go_ahead) == ""
+    assert "s1" in project.context(prompt=REQUEST)

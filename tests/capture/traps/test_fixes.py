@@ -2,7 +2,8 @@
 
 import pytest
 
-from capture.traps import fixes
+from capture.models import Session, Sighting, Trap
+from capture.traps import fixes, learner
 from tests.support.machine import claude_lines, codex_lines
 from tests.support.sessions import ERROR, FAILURE, FIX, Project, failing, passing
 
@@ -194,6 +195,33 @@ def test_a_step_that_once_passed_is_not_shown_where_most_occasions_needed_a_way_
     project.meet(FAILURE, ("edit", "Edited notes.md"), passing("python app.py"))
 
     assert WITHHELD in project.hint()
+
+
+@pytest.mark.parametrize(
+    ("between", "told"),
+    [
+        (["npm install", "date"], '"npm install", "date", and then it passed'),
+        (["rm -rf build"], "a command that may have forced something, and then it passed"),
+        (["rmdir cache || true", "make stubs"], '"make stubs", and then it passed'),
+    ],
+)
+def test_the_commands_before_a_retry_are_all_accounted_for(project, between, told):
+    project.meet(FAILURE, *map(passing, between), passing("python app.py"))
+
+    assert told in project.hint()
+
+
+def test_a_dismissal_outlasts_a_change_in_how_its_line_is_read(project):
+    error = "main.go:10:2: Error return value of `file.Close` is not checked (errcheck)"
+    project.meet(failing("golangci-lint run", error), times=2)
+    Trap.objects.update(is_dismissed=True, signature=1, anchors="checked close errcheck file not return value")
+    Sighting.objects.update(signature=1)
+    Session.objects.update(unlearned=1)
+
+    learner.learn_from_new_evidence()
+
+    assert project.hint(error) == ""
+    assert not Trap.objects.filter(is_dismissed=False).exists()
 
 
 def test_an_edit_to_a_hook_is_a_way_round_a_safeguard(project):
