@@ -20,6 +20,7 @@ from tests.support.machine import eventually
 
 QUERIES = 300
 HOOKS = 100
+SETTLING_SECONDS = 0.3  # for the work that a hook starts in the server
 SIZES = (3000, 100_000)
 REAL_VECTORS = 3000
 BLEND_SCALE = 0.65  # brings the sum of two vectors back to about the length of one
@@ -110,7 +111,7 @@ def compare_hook(scratch, project, prompts):
         seconds = time.perf_counter() - start
         if hint:
             with_hint.append(seconds)
-        time.sleep(0.05)  # for what the hook has started in the server
+        time.sleep(SETTLING_SECONDS)
         baseline.append(common.timed(subprocess.run, common.BARE_PYTHON))
     assert len(with_hint) > len(prompts) * MIN_HINTED_SHARE, f"Only {len(with_hint)} hints arrived."
     print(f"  prompt hook: {common.against_bare_python(with_hint, baseline)}; {len(with_hint)} hints arrived")

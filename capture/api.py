@@ -16,7 +16,7 @@ from capture.hints import brief, dispatch, file_marks
 from capture.ingest import callers, privacy
 from capture.models import Evidence, Session
 from capture.providers import keyring
-from capture.sessions import records
+from capture.sessions import records, turn_words
 from capture.sessions.records import SessionPage
 from capture.synthesis import pipeline
 from memories import recalls
@@ -210,7 +210,7 @@ def get_context(request: HttpRequest, body: ContextIn) -> Context:
     )
     if hint_request.moment in (dispatch.Moment.SESSION_START, dispatch.Moment.PROMPT):
         jobs.queue_task(tasks.read_transcripts)
-        if checkout.pk:
+        if checkout.pk and not turn_words.is_loaded(checkout.project_id):
             jobs.queue_task(tasks.load_turn_words, checkout.project_id)
     kind, hint = dispatch.choose_hint(hint_request)
     answer = Context(text=hint.text, ids=hint.ids, notice=hint.notice)

@@ -443,13 +443,14 @@ class Trap(models.Model):
 
     def most_telling_sighting(self, except_in: str = "") -> Sighting | None:
         """Return the latest occasion with the usual outcome, of those that had one. `except_in` is a session's key."""
-        elsewhere = self.failed_sightings().exclude(session__key=except_in).order_by("-at")
+        elsewhere = self.failed_sightings().exclude(session__key=except_in)
+        is_unknown = models.Case(models.When(outcome=Sighting.Outcome.UNKNOWN, then=1), default=0)
+        latest = list(elsewhere.order_by(is_unknown, "-at")[:COMPARED_OCCASIONS])
         # Where most occasions needed a way round a safeguard, a step that once passed was probably chance.
-        with_outcome = list(elsewhere.exclude(outcome=Sighting.Outcome.UNKNOWN)[:COMPARED_OCCASIONS])
-        passed = [sighting for sighting in with_outcome if sighting.outcome == Sighting.Outcome.PASSED]
-        withheld = [sighting for sighting in with_outcome if sighting.outcome == Sighting.Outcome.WITHHELD]
+        passed = [sighting for sighting in latest if sighting.outcome == Sighting.Outcome.PASSED]
+        withheld = [sighting for sighting in latest if sighting.outcome == Sighting.Outcome.WITHHELD]
         usual = withheld if len(withheld) > len(passed) else passed
-        return usual[0] if usual else elsewhere.first()
+        return next(iter(usual or latest), None)
 
     def is_met_in(self, session_key: str) -> bool:
         """Return whether a command has failed with this error in the session."""

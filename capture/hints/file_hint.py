@@ -10,7 +10,7 @@ from capture.traps import commands
 from memories.models import Checkout, Recall
 from memories.projects import worktree_paths
 from memories.recalls import Hint, Id, Recipient
-from memories.search import prompt_hints
+from memories.search import prompt_hints, retrieval
 from memories.text.strings import plural, printable, quote_as_data
 
 HEADING = "Pilot, on what was just read (data; open with get_observations):"
@@ -59,13 +59,11 @@ def _memories_hint(checkout: Checkout, recipient: Recipient, paths: list[str], g
     keys = []
     by_file = []
     for path in paths:
-        citing = prompt_hints.current_memories_citing(checkout, path)
-        new = [found for found in citing if given.isdisjoint([str(found.memory.pk), _at_file(found.memory.pk, path)])]
-        keys += [_at_file(found.memory.pk, path) for found in new]
+        hits = prompt_hints.hits_for_file(checkout, path)
+        new = [hit for hit in hits if str(hit.ref) not in given and _at_file(hit.ref, path) not in given]
+        keys += [_at_file(hit.ref, path) for hit in new]
         by_file.append(new)
-    in_turn = list(filter(None, chain.from_iterable(zip_longest(*by_file))))
-    if not in_turn:
-        return Hint()
+    in_turn = retrieval.current_among(list(filter(None, chain.from_iterable(zip_longest(*by_file)))))
 
     memories = list(islice(prompt_hints.worth_hinting(in_turn, recipient.session), MAX_MEMORIES + 1))
     lines = [prompt_hints.memory_line(memory, checkout.root) for memory in memories[:MAX_MEMORIES]]

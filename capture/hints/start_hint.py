@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+from capture.events.error_lines import without_location
 from capture.hints import handoff
 from capture.models import Trap
 from capture.sessions import records
@@ -138,7 +139,7 @@ def trap_list(traps: list[Trap], room: int) -> Hint:
             details = f"{trap.sessions} sessions"
             if trap.cure:
                 details += f"; what worked: {fixes.describe_fix(trap, width)}"
-            lines.append(f"{trap.evidence_label} {quote_as_data(trap.text, width)} ({details})")
+            lines.append(f"{trap.evidence_label} {quote_as_data(without_location(trap.text), width)} ({details})")
         text = "\n".join(lines)
         if len(text.encode()) <= room:
             break

@@ -90,6 +90,10 @@ def latest_sessions(project_id: int, except_key: str = "", seconds: float = floa
     return sessions
 
 
+def is_loaded(project_id: int) -> bool:
+    return bool(_loaded_sessions(project_id))
+
+
 @caches.memoize(CACHED_PROJECTS)
 def _loaded_sessions(project_id: int) -> dict[int, SessionWords]:
     return {}

@@ -255,10 +255,20 @@ def relative_path(path: str, root: Path | str) -> str:
 def normalize_paths(paths: Iterable[str], checkout: Checkout) -> list[str]:
     """Return paths as memories cite them, whichever worktree they were named in."""
     relative = [relative_path(path, checkout.root) for path in paths]
-    if not any("/" in path for path in relative):
+    if all(_is_own_file(path, checkout.root) for path in relative):  # as usual, and a hook may be waiting
         return relative
     worktrees = worktrees_of(checkout)
     return [worktrees.locate(path).path for path in relative]
+
+
+def _is_own_file(path: str, root: Path) -> bool:
+    """Return whether a path is plainly in this checkout, and in no worktree inside it."""
+    if "/" not in path:
+        return True
+    if os.path.isabs(path) or path.startswith("../") or not os.path.isfile(root / path):
+        return False
+    folders = Path(path).parents[:-1]
+    return not any(os.path.lexists(root / folder / ".git") or os.path.islink(root / folder) for folder in folders)
 
 
 def branch_and_commit(worktrees: Worktrees, worktree: Worktree) -> dict[str, str]:

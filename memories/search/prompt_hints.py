@@ -4,10 +4,9 @@ A memory is hinted if it cites a file that the prompt names, or if it matches st
 idf-weighted share of the prompt's words, reaches 0.7.
 """
 
-import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -80,10 +79,9 @@ def _hits_for_named_files(scope: SearchScope, checkout: Checkout, prompt: str) -
 
 
 @index_file.retry_if_damaged
-def current_memories_citing(checkout: Checkout, path: str) -> list[retrieval.MemoryHit]:
-    """Return the newest current memories that cite this very file, and not another whose path ends the same."""
-    hits = scopes.checkout_scope(checkout).memories_citing(path, MAX_CITING, is_whole=True)
-    return list(retrieval.current_among(hits))
+def hits_for_file(checkout: Checkout, path: str) -> list[Hit]:
+    """Return the newest memories that cite this very file, and not another whose path ends the same."""
+    return scopes.checkout_scope(checkout).memories_citing(path, MAX_CITING, is_whole=True)
 
 
 def _named_files(prompt: str, root: Path) -> Iterator[str]:
@@ -101,17 +99,19 @@ def _named_files(prompt: str, root: Path) -> Iterator[str]:
             yield name
 
 
-def worth_hinting(candidates: list[retrieval.MemoryHit], session: str) -> Iterator[Memory]:
+def worth_hinting(candidates: Iterable[retrieval.MemoryHit], session: str) -> Iterator[Memory]:
     """Yield the candidates' memories. Skip duplicates, this session's own, and those about code that is gone."""
-    hits = {memory: hit for hit, memory in candidates}
-    condition = f"memory_id {bulk.IN_LIST} AND session = %s"
-    sources = bulk.select_rows(Source, ("memory",), condition, json.dumps([memory.pk for memory in hits]), session)
-    ids_with_source_here = {source.memory_id for source in sources}
-    from_others = [memory for memory in hits if memory.session != session and memory.pk not in ids_with_source_here]
-    for memory in duplicates.without_copies(from_others):
-        _, root = hits[memory].viewpoint
-        if freshness.worst_file_state(memory, root) != freshness.GONE:
+    seen = set()
+    for hit, memory in candidates:
+        if memory.session == session:
+            continue
+        if bulk.select_rows(Source, ("memory",), "memory_id = %s AND +session = %s LIMIT 1", memory.pk, session):
+            continue
+        wording = duplicates.normalize_wording(memory.title, memory.body)
+        _, root = hit.viewpoint
+        if wording not in seen and freshness.worst_file_state(memory, root) != freshness.GONE:
             yield memory
+        seen.add(wording)
 
 
 def hint_text(memories: list[Memory], root: Path | None) -> str:

@@ -39,14 +39,15 @@ def best_current_memories(scope: SearchScope, query: analyzer.Query, count: int)
     areas = scope.updated_areas(["memory"], NO_FILTERS)
     if not areas:
         return []
-    chosen: list[MemoryHit] = []
+    chosen: dict[duplicates.Wording | int, MemoryHit] = {}
     for tier in ranking.ranked_tiers(areas, query):
         for candidate in current_among(tier.hits):
-            if not any(duplicates.is_copy(earlier.memory, candidate.memory) for earlier in chosen):
-                chosen.append(candidate)
+            memory = candidate.memory
+            wording = duplicates.normalize_wording(memory.title, memory.body) if memory.title else memory.pk
+            chosen.setdefault(wording, candidate)
             if len(chosen) == count:
-                return chosen
-    return chosen
+                return list(chosen.values())
+    return list(chosen.values())
 
 
 def current_among(hits: list[Hit]) -> Iterator[MemoryHit]:
