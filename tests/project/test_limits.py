@@ -3,8 +3,6 @@
 import pkgutil
 import re
 
-from capture.client import read_files
-from capture.sessions import turn_words
 from tests.support.machine import ROOT
 
 ROW = re.compile(r"^\| (?P<what>[^|]+) \| (?P<number>[\d,.]+) ?(?P<unit>\w*) \|$", re.MULTILINE)
@@ -29,8 +27,8 @@ CONSTANTS = {
     "Other output": "capture.events.factory.OUTPUT_CHARS",
     "A memory's excerpt of its source": "capture.synthesis.findings.EXCERPT_CHARS",
     "Words of a query that are used": "memories.index.analyzer.MAX_TERMS",
-    "A prompt that is compared with earlier sessions": turn_words.PROMPT_CHARS,
-    "Files of one command that can get a hint": read_files.MAX_FILES,
+    "A prompt that is compared with earlier sessions": "capture.sessions.turn_words.PROMPT_CHARS",
+    "Files of one command that can get a hint": "capture.client.read_files.MAX_FILES",
     "Files of a memory that are checked for freshness": "memories.projects.freshness.MAX_FILES",
     "An agent's own note, when imported": "capture.importers.agent_notes.MAX_NOTE_CHARS",
     "Markdown that the Console renders": "memories.text.markdown_html.MAX_CHARS",
