@@ -36,11 +36,12 @@ def failure_and_fix(tool):
 
 
 def add_traps(scratch, project, tools):
+    yesterday = time.time() - 24 * 3600
     for session in ("first", "second"):
         for start in range(0, len(tools), TRAPS_IN_A_POST):
             events = []
             for tool in tools[start : start + TRAPS_IN_A_POST]:
-                events += failure_and_fix(tool)
+                events += [event | {"at": yesterday} for event in failure_and_fix(tool)]
             body = {"cwd": project, "agent": "other", "session": session, "events": events}
             common.call(scratch, "POST", "/evidence", body)
 

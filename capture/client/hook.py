@@ -129,8 +129,6 @@ def _handle_session_event(data_dir: str, question: Question, note: Note, payload
 
 def _handle_tool_event(data_dir: str, question: Question, payload: Payload) -> Answer:
     """Return the hint for a file that was read, or for a known error. An output goes to the server, never to a file."""
-    from capture.client import known_errors, read_files
-
     tool_input = payload.get("tool_input")
     if not isinstance(tool_input, dict):
         return NO_ANSWER
@@ -139,6 +137,8 @@ def _handle_tool_event(data_dir: str, question: Question, payload: Payload) -> A
         return _ask_for_hint(data_dir, question | {"files": [path]}, WAIT_SECONDS) if path else NO_ANSWER
     if payload.get("tool_name") not in SHELL_TOOLS:
         return NO_ANSWER
+
+    from capture.client import known_errors, read_files
 
     command = _string_field(tool_input, "command", MAX_PROMPT_CHARS)
     output = _command_output(payload)

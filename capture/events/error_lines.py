@@ -231,7 +231,9 @@ def _is_specific_error(error: ErrorLine) -> bool:
 def visible_lines(output: str) -> list[str]:
     """Return the lines as a terminal would have left them, without blank ones, logs' prefixes and JSON's syntax."""
     lines = []
-    for written in LOG_PREFIX.sub("", output).split("\n"):
+    if "Z " in output:  # the pattern is slow, and a hook may be waiting
+        output = LOG_PREFIX.sub("", output)
+    for written in output.split("\n"):
         _, _, last_drawn = written.rstrip("\r").rpartition("\r")
         for line in filter(None, map(str.strip, _unwrap_json(last_drawn))):
             lines.append(TASK_PREFIX.sub("", BOX.sub("", line)))
