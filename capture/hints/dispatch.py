@@ -84,4 +84,6 @@ def _hint_after_tool(request: HintRequest) -> tuple[Recall.Kind, Hint]:
             return Recall.Kind.ERROR, hint
     files = [os.path.join(request.cwd, path) for path in request.files]
     files += read_files.files_read_by(request.command[:MAX_COMMAND_CHARS], request.cwd)
-    return Recall.Kind.FILE, file_hint.hint_for_files(checkout, request.recipient, files) if files else Hint()
+    if not files:
+        return Recall.Kind.FILE, Hint()
+    return Recall.Kind.FILE, file_hint.hint_for_files(checkout, request.recipient, files)

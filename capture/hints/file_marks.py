@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 
 from django.db import connection
 
@@ -32,10 +31,6 @@ CITED_PATHS = """
 """
 
 Marks = dict[str, bytes]  # what each holds, by its name
-
-
-def marks_folder(name: str) -> Path:
-    return hook_files.hook_file_path(name)
 
 
 def mark_cited_files() -> None:
@@ -65,15 +60,15 @@ def _keep_only(folder: str, marks: Marks) -> set[str]:
     """Delete all other marks, and return the names of those that are left."""
     present = hook_files.names_in(folder)
     for name in present - marks.keys():
-        (marks_folder(folder) / name).unlink(missing_ok=True)
+        (hook_files.hook_file_path(folder) / name).unlink(missing_ok=True)
     return present & marks.keys()
 
 
 def _write_marks(folder: str, marks: Marks, present: Iterable[str] = ()) -> None:
     with suppress(OSError):
-        marks_folder(folder).mkdir(FOLDER_MODE, exist_ok=True)
+        hook_files.hook_file_path(folder).mkdir(FOLDER_MODE, exist_ok=True)
     for name in marks.keys() - present:
-        mark = marks_folder(folder) / name
+        mark = hook_files.hook_file_path(folder) / name
         with suppress(OSError, ValueError):  # no file can have such a name, or the disk is full
             if not mark.exists() or mark.read_bytes() != marks[name]:
                 mark.touch(FILE_MODE)

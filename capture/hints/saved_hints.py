@@ -77,6 +77,6 @@ def repair_hook_files() -> list[str]:
         WRITERS[name]()
         if hook_files.read_hook_file(name) != content:  # otherwise another process had written it, correctly
             repaired.append(name)
-    if not file_marks.marks_folder(CITED).is_dir():
+    if not hook_files.hook_file_path(CITED).is_dir():
         file_marks.mark_cited_files()
     return repaired

@@ -99,8 +99,8 @@ def _loaded_sessions(project_id: int) -> dict[int, SessionWords]:
     return {}
 
 
-def _read_session(pk: int, version: str) -> SessionWords:
-    evidence = Evidence.objects.filter(session=pk, taken_back=False).exclude(kind=Evidence.Kind.READ)
+def _draft_turns(session_id: int) -> list[_Draft]:
+    evidence = Evidence.objects.filter(session=session_id, taken_back=False).exclude(kind=Evidence.Kind.READ)
     rows = evidence.order_by("at", "pk").values_list(
         "pk", "kind", "subagent", "failed", "files", Substr("text", 1, PROMPT_CHARS)
     )
@@ -114,16 +114,20 @@ def _read_session(pk: int, version: str) -> SessionWords:
             continue
         elif kind != Evidence.Kind.REPLY:
             drafts[-1].has_steps = True
-            drafts[-1].files += files if kind == Evidence.Kind.EDIT else []
+            if kind == Evidence.Kind.EDIT:
+                drafts[-1].files += files
         elif text.startswith(factory.PLAN_HEADINGS) and factory.PLAN_PROMPT.match(drafts[-1].prompt):
             drafts[-1].prompt = text
         elif not is_subagent:
             drafts[-1].reply = text[:REPLY_CHARS]
             drafts[-1].reply_id = evidence_id
+    return drafts
 
+
+def _read_session(pk: int, version: str) -> SessionWords:
     turns: list[Turn] = []
     words: set[str] = set()
-    for draft in drafts[-MAX_TURNS:]:
+    for draft in _draft_turns(pk)[-MAX_TURNS:]:
         names = [path.rpartition("/")[2] for path in list(dict.fromkeys(draft.files))[:MAX_FILES]]
         asked = telling_words(draft.prompt)
         answered = set(telling_words(" ".join([draft.reply, *names]))).difference(asked)
