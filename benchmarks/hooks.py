@@ -14,6 +14,9 @@ RUNS = 100
 TRAPS = 1000
 TRAPS_IN_A_POST = 200
 OUTPUT_CHARS = 30_000
+SETTLING_SECONDS = 0.3  # for the work that a hook starts in the server
+MIN_PROMPT_WORDS = 6
+MIN_HINTED_SHARE = 0.8
 MEMORIES = 100_000
 FILE_TEXT = "def function():\n    pass\n" * 400
 FIX = "--fresh"
@@ -111,6 +114,29 @@ def report_tool_hooks(scratch, project, passing, errors):
     report("cat, with a hint", scratch, project, through_shell, "just read")
 
 
+def prompts_from(memories):
+    """Titles of the newest memories, since those have the model's own vectors."""
+    titles = [memory.title for memory in memories[-search_speed.REAL_VECTORS :]]
+    long_enough = [title for title in titles if len(title.split()) >= MIN_PROMPT_WORDS]
+    return long_enough[-RUNS:]
+
+
+def report_prompt_hook(scratch, project, prompts):
+    """Each prompt is in a new session, and only runs that bring a hint count."""
+    with_hint = []
+    baseline = []
+    for number, prompt in enumerate(prompts):
+        start = time.perf_counter()
+        hint = scratch.hook("UserPromptSubmit", project, session=f"session-{number}", prompt=prompt)
+        seconds = time.perf_counter() - start
+        if hint:
+            with_hint.append(seconds)
+        time.sleep(SETTLING_SECONDS)
+        baseline.append(common.timed(subprocess.run, common.BARE_PYTHON))
+    assert len(with_hint) > len(prompts) * MIN_HINTED_SHARE, f"Only {len(with_hint)} hints arrived."
+    print(f"a prompt, with a hint: {common.against_bare_python(with_hint, baseline)}; {len(with_hint)} hints arrived")
+
+
 def main(folder):
     tools = made_up_tools()
     documents = common.rows_of(folder, "retrieval/*/corpus.jsonl")
@@ -126,7 +152,7 @@ def main(folder):
         common.search(scratch, project, "warm up")
         common.wait_until_idle(scratch, 1800)
         report_tool_hooks(scratch, project, passing, [error_of(tool) for tool in tools])
-        search_speed.compare_hook(scratch, project, search_speed.prompts_from(memories))
+        report_prompt_hook(scratch, project, prompts_from(memories))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
-"""Search, the prompt hook and the Console at size: python -m benchmarks.search_speed DATA/retrieval [SIZE…]"""
+"""Search and the Console at size: python -m benchmarks.search_speed DATA/retrieval [SIZE…]"""
 
 import json
 import random
 import sqlite3
 import statistics
-import subprocess
 import sys
 import time
 import urllib.request
@@ -19,13 +18,9 @@ from benchmarks import common
 from tests.support.machine import eventually
 
 QUERIES = 300
-HOOKS = 100
-SETTLING_SECONDS = 0.3  # for the work that a hook starts in the server
 SIZES = (3000, 100_000)
 REAL_VECTORS = 3000
 BLEND_SCALE = 0.65  # brings the sum of two vectors back to about the length of one
-MIN_PROMPT_WORDS = 6
-MIN_HINTED_SHARE = 0.8
 FILES = [f"src/module_{number}.py" for number in range(200)]
 
 
@@ -94,29 +89,6 @@ def compare_search(scratch, project, memories, queries):
     print_comparison("p95", common.p95_ms(ours), common.p95_ms(baseline))
 
 
-def prompts_from(memories):
-    """Titles of the newest memories, since those have the model's own vectors."""
-    titles = [memory.title for memory in memories[-REAL_VECTORS:]]
-    long_enough = [title for title in titles if len(title.split()) >= MIN_PROMPT_WORDS]
-    return long_enough[-HOOKS:]
-
-
-def compare_hook(scratch, project, prompts):
-    """Each prompt is in a new session, and only runs that bring a hint count."""
-    with_hint = []
-    baseline = []
-    for number, prompt in enumerate(prompts):
-        start = time.perf_counter()
-        hint = scratch.hook("UserPromptSubmit", project, session=f"session-{number}", prompt=prompt)
-        seconds = time.perf_counter() - start
-        if hint:
-            with_hint.append(seconds)
-        time.sleep(SETTLING_SECONDS)
-        baseline.append(common.timed(subprocess.run, common.BARE_PYTHON))
-    assert len(with_hint) > len(prompts) * MIN_HINTED_SHARE, f"Only {len(with_hint)} hints arrived."
-    print(f"  prompt hook: {common.against_bare_python(with_hint, baseline)}; {len(with_hint)} hints arrived")
-
-
 def vectors_done(scratch):
     """Asked of a command, since the server may be stopped."""
     time.sleep(1)
@@ -146,7 +118,6 @@ def measure_project(scratch, memories, queries):
     common.load(scratch, project, memories)
     serve_with_vectors(scratch, project, queries)
     compare_search(scratch, project, memories, queries)
-    compare_hook(scratch, project, prompts_from(memories))
     report_pages(scratch, project)
     print(f"  server {common.server_mb(scratch):.0f} MB", flush=True)
     scratch.run("stop")
@@ -158,7 +129,6 @@ def main(folder, *sizes):
     all_queries = [row["query"] for row in common.rows_of(Path(folder), "*/queries.jsonl")]
     queries = generator.sample(all_queries, QUERIES)
     with common.machine(model=True) as scratch:
-        scratch.run("connect", "claude")
         for size in sizes or SIZES:
             memories = list(records(documents, int(size), generator))
             measure_project(scratch, memories, queries)

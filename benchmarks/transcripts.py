@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import common
 from tests.support.machine import ROOT, claude_lines
 
-COMMAND_CHARS = 200  # a request is searched for this much of a command's start
+COMMAND_CHARS = 100  # a request is searched for this much of a command's start
 ERROR_CHARS = 20  # and for this much of the end of its output
 HEADING_CHARS = 20  # of a piece of evidence, where it says FAILED
 SHORT_MB = 20
@@ -89,7 +89,8 @@ def report_size(requests, calls):
 
 
 def is_shown_with_its_error(call, pieces):
-    ending = flattened(call.output)[-ERROR_CHARS:]
+    worded = [line for line in dict.fromkeys(call.output.splitlines()) if re.search(r"\w", line)]  # as requests have it
+    ending = flattened("\n".join(worded))[-ERROR_CHARS:]
     return any(call.command in piece and ending in piece for piece in pieces)
 
 
