@@ -108,6 +108,7 @@ def test_an_export_is_the_same_after_a_move_to_another_machine(pilot, shop, othe
     first = exported()
     second = other.home / "second.jsonl"
     theirs = other.repository()
+    other.git(theirs, "config", "user.email", "dev@example.com")  # only to the same person are they their own
     other.run("import_memories", first, "--project", theirs)
     other.run("export_memories", second, "--project", theirs)
     assert first.read_bytes() == second.read_bytes()

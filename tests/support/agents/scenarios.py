@@ -131,7 +131,9 @@ def both_ways():
     assert bodies("Totals lose a cent to float truncation (bugfix")
     assert bodies("Pilot has history")
     eventually(lambda: len(memories()) == 2)
-    assert "Totals lose a cent to float truncation (bugfix" not in bodies(SYNTHESIS)[1]
+    # The memory is shown as a known one, and the search's result is not taken for evidence.
+    assert f"id {memory['id']}: Totals lose a cent" in bodies(SYNTHESIS)[1]
+    assert bodies(SYNTHESIS)[1].count("Totals lose a cent") == 1
 
     model.steps.append({"when": SYNTHESIS, "tool": "StructuredOutput", "input": {"findings": []}})
     claude(
