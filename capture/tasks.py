@@ -43,8 +43,9 @@ def watch_running_turns() -> None:
     cache.delete(WATCHING)
     with jobs.hold_lock("reading", timeout=0) as is_locked:
         if is_locked:
-            spool.watch_new_subagents(open_sessions.transcripts_in_a_turn())
-            transcript_cursors.read_transcripts(open_sessions.transcripts_in_a_turn())
+            running = open_sessions.transcripts_in_a_turn()
+            spool.watch_new_subagents(running)
+            transcript_cursors.read_transcripts(running)  # the query runs now, so it has those subagents too
     file_marks.mark_edited_files()
     _watch_soon()
 

@@ -1,12 +1,13 @@
 """The hint after a file was read: another open session that has just edited it, and the memories that cite it."""
 
-from itertools import chain, islice, zip_longest
+from itertools import islice
 
 from django.utils import timezone
 
 from capture.models import digest_of
 from capture.sessions import open_sessions, records, summaries
 from capture.traps import commands
+from memories.lib import jobs
 from memories.models import Checkout, Recall
 from memories.projects import worktree_paths
 from memories.recalls import Hint, Id, Recipient
@@ -63,7 +64,7 @@ def _memories_hint(checkout: Checkout, recipient: Recipient, paths: list[str], g
         new = [hit for hit in hits if str(hit.ref) not in given and _at_file(hit.ref, path) not in given]
         keys += [_at_file(hit.ref, path) for hit in new]
         by_file.append(new)
-    in_turn = retrieval.current_among(list(filter(None, chain.from_iterable(zip_longest(*by_file)))))
+    in_turn = retrieval.current_among(jobs.in_turns(by_file))
 
     memories = list(islice(prompt_hints.worth_hinting(in_turn, recipient.session), MAX_MEMORIES + 1))
     lines = [prompt_hints.memory_line(memory, checkout.root) for memory in memories[:MAX_MEMORIES]]

@@ -37,6 +37,7 @@ MAX_OFFSET = 10**9
 EVIDENCE_PAGE_SIZE = 50
 LATEST_STEPS = 8  # pieces of evidence from a session's end, which are shown with every page
 SKIPPED_READS = 200  # through the shell, on each side of a piece of evidence, to find its neighbours
+INCIDENTAL_PROGRAMS = {"cd", "echo"}  # that two commands may share without one being a retry
 CANDIDATE_PROMPTS = 10  # from either end, among which the goal or the last prompt is looked for
 
 SessionState = Literal["open", "ended", "cut_short"]
@@ -256,7 +257,7 @@ def evidence_around(evidence: Evidence, count: int) -> tuple[list[Evidence], lis
     shown = []
     failed_programs: set[str] = set()
     for row in [*reversed(before), evidence, *after]:
-        programs = set(shell_commands.PROGRAM.findall(row.headline.removeprefix(PROMPT_SIGN))) - {"cd", "echo"}
+        programs = _programs_in(row)
         is_retry = row.kind == Evidence.Kind.READ and not programs.isdisjoint(failed_programs)
         if row.failed or is_retry:
             failed_programs = programs if row.failed else set()
@@ -264,3 +265,8 @@ def evidence_around(evidence: Evidence, count: int) -> tuple[list[Evidence], lis
             shown.append(row)
     place = shown.index(evidence)
     return shown[:place][-count:], shown[place + 1 :][:count]
+
+
+def _programs_in(evidence: Evidence) -> set[str]:
+    command = evidence.headline.removeprefix(PROMPT_SIGN)
+    return set(shell_commands.PROGRAM.findall(command)) - INCIDENTAL_PROGRAMS

@@ -67,7 +67,7 @@ def telling_words(text: str) -> list[str]:
 
 def _important_words(text: str) -> list[str]:
     words = analyzer.significant_words(factory.PLAN_PROMPT.sub("", text[:PROMPT_CHARS], count=1))
-    return [word for word in words if word not in analyzer.UNIMPORTANT_WORDS and not word.isdigit() and len(word) > 1]
+    return analyzer.important_words(words)
 
 
 def latest_sessions(project_id: int, except_key: str = "", seconds: float = float("inf")) -> list[SessionWords]:

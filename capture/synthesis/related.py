@@ -1,8 +1,6 @@
 """Finding the memories that a batch may confirm or correct, so that a provider does not write them again."""
 
-from collections.abc import Iterable
 from itertools import chain, islice, zip_longest
-from typing import TypeVar
 
 from capture.models import Evidence, Session
 from capture.sessions.evidence_kind import split_into_passages
@@ -10,6 +8,7 @@ from capture.synthesis.items import Item
 from capture.traps import known_errors
 from memories.branches import visibility
 from memories.index import analyzer, index_file
+from memories.lib import jobs
 from memories.models import Checkout, Memory
 from memories.results import rules
 from memories.search import prompt_hints, retrieval, scopes
@@ -24,8 +23,6 @@ MAX_FILES = 20
 MAX_PASSAGES = 40
 MIN_PASSAGE_CHARS = 80  # of a reply; a shorter one only says how the work is going
 ERROR_CHARS = 500
-
-T = TypeVar("T")
 
 
 def memories_for_errors(session: Session, items: list[Item]) -> list[Memory]:
@@ -42,7 +39,7 @@ def memories_for_errors(session: Session, items: list[Item]) -> list[Memory]:
         if trap.sessions > 1 and (memory := known_errors.memory_for_trap(trap)):
             pks.append([memory.pk])
     by_pk = Memory.objects.in_bulk(chain.from_iterable(pks))
-    named = [by_pk[pk] for pk in _in_turns(pks) if pk in by_pk]
+    named = [by_pk[pk] for pk in jobs.in_turns(pks) if pk in by_pk]
     searched = _best_matches(session.checkout, list(dict.fromkeys(texts))[:MAX_ERRORS], count=1)
     return _current(session, named + searched)
 
@@ -53,15 +50,15 @@ def memories_for_subjects(session: Session, items: list[Item]) -> list[Memory]:
     edits_first = sorted(items, key=lambda item: item.first.kind != Evidence.Kind.EDIT)
     paths = dict.fromkeys(path for item in edits_first for row in item.rows for path in row.files)
     scope = scopes.project_scope(session.checkout)
-    hits = _in_turns(scope.memories_citing(path, FOR_EACH_FILE) for path in islice(paths, MAX_FILES))
+    hits = jobs.in_turns(scope.memories_citing(path, FOR_EACH_FILE) for path in islice(paths, MAX_FILES))
     for_files = [found.memory for found in retrieval.current_among(hits)]
 
     prompts = [item.text for item in items if item.first.kind == Evidence.Kind.PROMPT]
     replies = [item.text for item in items if item.first.kind == Evidence.Kind.REPLY]
     messages = prompts + sorted((text for text in replies if len(text) >= MIN_PASSAGE_CHARS), key=len, reverse=True)
-    passages = _in_turns(split_into_passages(text) for text in messages or [item.text for item in items])
+    passages = jobs.in_turns(split_into_passages(text) for text in messages or [item.text for item in items])
     for_passages = _best_matches(session.checkout, list(dict.fromkeys(passages))[:MAX_PASSAGES], FOR_EACH_PASSAGE)
-    return _current(session, _in_turns([for_passages, for_files]))
+    return _current(session, jobs.in_turns([for_passages, for_files]))
 
 
 def own_rules(session: Session) -> list[Memory]:
@@ -87,8 +84,3 @@ def _current(session: Session, memories: list[Memory]) -> list[Memory]:
     own = [loaded[pk] for pk in pks if pk in loaded and loaded[pk].project_id == session.project_id]
     visible = visibility.visibility_in(session.project_id, session.checkout.root)
     return list(duplicates.without_copies(visible.current(own)))
-
-
-def _in_turns(rankings: Iterable[Iterable[T]]) -> list[T]:
-    """Return the first of each ranking, then the second of each, and so on."""
-    return [entry for place in zip_longest(*rankings) for entry in place if entry is not None]

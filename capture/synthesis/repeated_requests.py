@@ -113,9 +113,7 @@ def _request_clauses(prompt: str) -> list[Clause]:
     clauses = []
     for text in texts:
         words = analyzer.significant_words(text)
-        important = [
-            word for word in words if word not in analyzer.UNIMPORTANT_WORDS and len(word) > 1 and not word.isdigit()
-        ]
+        important = analyzer.important_words(words)
         if len(words) > 1 and 0 < len(important) <= MAX_WORDS and _is_plain(text) and not NO_REQUEST.match(text):
             clauses.append(Clause(text.strip(), frozenset(bm25.stem_words(important)), tuple(important)))
     return clauses[:MAX_CLAUSES]

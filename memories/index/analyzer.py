@@ -78,6 +78,11 @@ def parse_query(text: str) -> Query:
     )
 
 
+def important_words(words: list[str]) -> list[str]:
+    """Return those of a prompt's `significant_words` that say what it is about."""
+    return [word for word in words if word not in UNIMPORTANT_WORDS and len(word) > 1 and not word.isdigit()]
+
+
 def significant_words(text: str) -> list[str]:
     """Return a text's words, normalized and each once. Stop words are left out unless there are no others."""
     typed = split_words(text)

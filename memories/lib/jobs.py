@@ -8,7 +8,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any, TypeVar
 
 from django.conf import settings
@@ -134,6 +134,11 @@ def batched(items: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
     iterator = iter(items)
     while batch := list(islice(iterator, size)):
         yield batch
+
+
+def in_turns(rankings: Iterable[Iterable[T]]) -> list[T]:
+    """Return the first of each ranking, then the second of each, and so on."""
+    return [entry for place in zip_longest(*rankings) for entry in place if entry is not None]
 
 
 def ignore_progress(done: int, total: int) -> None:

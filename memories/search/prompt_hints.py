@@ -7,13 +7,13 @@ idf-weighted share of the prompt's words, reaches 0.7.
 import os
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice, zip_longest
+from itertools import islice
 from pathlib import Path
 
 from memories.archives import incoming
 from memories.branches import visibility
 from memories.index import analyzer, index_file
-from memories.lib import bulk
+from memories.lib import bulk, jobs
 from memories.models import Checkout, Memory, Source
 from memories.projects import freshness, worktree_paths
 from memories.results import memory_rows
@@ -72,10 +72,7 @@ def _hits_for_named_files(scope: SearchScope, checkout: Checkout, prompt: str) -
     names = dict.fromkeys(_named_files(prompt, checkout.root))
     paths = worktree_paths.normalize_paths(islice(names, MAX_FILES), checkout)
     by_file = [scope.memories_citing(path, MAX_CITING) for path in dict.fromkeys(paths)]
-    hits: list[Hit] = []
-    for one_of_each in islice(zip_longest(*by_file), MAX_CITING):
-        hits += filter(None, one_of_each)
-    return hits
+    return jobs.in_turns(hits[:MAX_CITING] for hits in by_file)
 
 
 @index_file.retry_if_damaged

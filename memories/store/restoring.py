@@ -50,12 +50,15 @@ def take_out_of_merges(leaving: Sequence[Memory], keep_own_members: bool = True)
     The other members of those merges are current again, and may be merged anew. With `keep_own_members`, so are the
     members of any merge that is itself leaving.
     """
-    later = {version for memory in leaving for version in merges.merged_versions(memory) if version not in leaving}
+    later = {version for memory in leaving for version in merges.merged_versions(memory)}
+    later.difference_update(leaving)
     merged: list[Memory] = []
     for version in sorted(later, key=lambda version: version.pk):
         # A version that someone has worded anew is a correction, and stays.
-        has_taken_in = any(old.uid in version.merged_from for old in [*leaving, *merged])
-        if has_taken_in or any(duplicates.is_copy(version, old) for old in [*leaving, *merged]):
+        going = [*leaving, *merged]
+        has_taken_in = any(old.uid in version.merged_from for old in going)
+        is_copy = any(duplicates.is_copy(version, old) for old in going)
+        if has_taken_in or is_copy:
             merged.append(version)
     members = merges.members_left_out([*leaving, *merged] if keep_own_members else merged)
     members = [member for member in members if member not in leaving]
