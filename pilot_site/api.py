@@ -9,7 +9,8 @@ from http import HTTPStatus
 from typing import Annotated
 
 from django.db import OperationalError
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseNotFound, JsonResponse
+from django.urls import path
 from ninja import Body, NinjaAPI, Query
 from ninja.errors import AuthenticationError, ValidationError
 from pydantic import Field
@@ -136,3 +137,10 @@ def failed(request: HttpRequest, error: Exception) -> HttpResponse:
         return middleware.json_error(HTTPStatus.SERVICE_UNAVAILABLE, detail)
     detail = "Pilot had an internal error; see logs/pilot.log in its data folder."
     return middleware.json_error(HTTPStatus.INTERNAL_SERVER_ERROR, detail)
+
+
+def handler404(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return HttpResponseNotFound()  # in place of the Console's page; the middleware words it
+
+
+urlpatterns = [path("api/v1/", api.urls)]

@@ -73,6 +73,15 @@ def _refusal(request: HttpRequest) -> HttpResponse | None:
     return None
 
 
+def route_api_requests(get_response: View) -> View:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if is_api_request(request):
+            request.urlconf = settings.API_URLCONF
+        return get_response(request)
+
+    return middleware
+
+
 def api_errors_as_json(get_response: View) -> View:
     """Answer in JSON when an API request matches no route, where Django would answer in HTML."""
 

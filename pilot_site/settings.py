@@ -46,6 +46,7 @@ SECRET_KEY = _secret_key()
 DEBUG = False
 ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
 ROOT_URLCONF = "pilot_site.urls"
+API_URLCONF = "pilot_site.api"  # for the API's requests, so that a server which only agents use never loads the Console
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 USE_TZ = True
 USE_I18N = False
@@ -60,7 +61,7 @@ INSTALLED_APPS = [
     "memories",
     "knowledge",
     "capture",
-    "django.contrib.admin",
+    "django.contrib.admin.apps.SimpleAdminConfig",  # `urls` finds the tables, once the Console is opened
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -73,6 +74,7 @@ MIDDLEWARE = [
     "pilot_site.middleware.guard_requests",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "pilot_site.middleware.route_api_requests",
     "pilot_site.middleware.api_errors_as_json",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -122,6 +124,10 @@ JOURNAL_MODE = "wal" if _wal_is_safe else "delete"
 
 # A batch of a large import changes more pages than the cache holds, and would write many of them several times.
 KEEP_DIRTY_PAGES = "PRAGMA cache_spill=8000"
+# Each thread has a cache for each database, of 2 MB by default, beside the one that the system keeps for them all.
+SMALL_CACHE = "PRAGMA cache_size=-256"
+# Otherwise the write-ahead log stays as large as it has ever been, for as long as the server runs.
+SHRINK_LOG = "PRAGMA journal_size_limit=1000000"
 
 DATABASES = {
     "default": {
@@ -131,7 +137,7 @@ DATABASES = {
         "OPTIONS": {
             "transaction_mode": "IMMEDIATE",
             "timeout": 30,
-            "init_command": f"PRAGMA secure_delete=ON; {KEEP_DIRTY_PAGES}",
+            "init_command": f"PRAGMA secure_delete=ON; {KEEP_DIRTY_PAGES}; {SMALL_CACHE}; {SHRINK_LOG}",
         },
     }
 }

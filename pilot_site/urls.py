@@ -1,14 +1,16 @@
+"""The Console's addresses. The API has its own, in `api`."""
+
 from django.contrib import admin
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
 from capture.views import session_pages
-from pilot_site.api import api
 from pilot_site.views import erase_pages, file_page, home_page, recall_page, sign_in, status_page
 
+admin.autodiscover()
+
 urlpatterns = [
-    path("api/v1/", api.urls),  # first, since hooks wait for it
     path("", home_page.show_project, name="home"),
     path("recalls/", recall_page.recall_list, name="recalls"),
     path("file/", file_page.show_file, name="file"),

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 from dateutil import tz
 
 from memories.lib.files import decode_text
-from memories.text import diffs, frontmatter, markdown_html
+from memories.text import diffs, frontmatter
 from memories.text.frontmatter import Document, UnreadableDocument
 from memories.text.strings import one_line
 from memories.text.timestamps import parse_time
@@ -293,6 +293,8 @@ def candidate_paths(resource: str, path: str) -> list[str]:
 
 def linked_ids(document: Document, path: str) -> list[str]:
     """Return the ids of the concepts that the body links to, whether or not they exist."""
+    from memories.text import markdown_html  # not at the top: it takes 3 MB, and only a changed concept needs it
+
     ids = []
     for target in markdown_html.concept_link_targets(document.markdown):
         resolved = resolve_link(target, path)

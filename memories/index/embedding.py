@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from memories.index import analyzer, model_files
 from memories.lib import caches
+from memories.system import priority
 from memories.text.strings import one_line, redact_and_strip
 
 LIBRARIES = ("onnxruntime", "tokenizers")  # requirements.txt leaves the first out where it has no wheel
@@ -55,6 +56,10 @@ class Model:
         vector: Vector = token_vectors.mean(axis=0)
         return vector / np.linalg.norm(vector)
 
+    def embed_at_low_priority(self, text: str) -> Vector:
+        """Only the model's run is lowered, since a search may be waiting for a lock that the caller takes."""
+        return _background_thread.submit(self.embed, text).result()
+
     def _token_ids(self, text: str) -> list[int]:
         ids: list[int] = self.tokenizer.encode(text[:MAX_CHARS]).ids
         if len(ids) <= MAX_TOKENS:
@@ -90,6 +95,7 @@ class _State:
 _state = _State()
 caches.on_clear(_state.reset)
 _query_threads = ThreadPoolExecutor(QUERIES_AT_ONCE, "embedding")
+_background_thread = ThreadPoolExecutor(1, "vectors", initializer=priority.lower_thread_priority)
 
 
 def model_for_query(query: analyzer.Query) -> Model | None:
@@ -155,6 +161,7 @@ def _load_files(weights: Path, vocabulary: Path) -> Model:
     options.intra_op_num_threads = 1
     options.inter_op_num_threads = 1
     options.enable_cpu_mem_arena = False
+    options.enable_mem_pattern = False  # which it would keep for each length of text
     options.log_severity_level = LOG_ONLY_FATAL
     session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
     return Model(model_name(), tokenizer.compile(), session)

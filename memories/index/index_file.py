@@ -111,6 +111,7 @@ def connect_to_index() -> sqlite3.Connection:
     db.execute("PRAGMA synchronous = NORMAL")
     db.execute("PRAGMA secure_delete = ON")
     db.execute(settings.KEEP_DIRTY_PAGES)
+    db.execute(settings.SMALL_CACHE)
     if _version(db) != VERSION:
         _create_tables(db)
     return db

@@ -186,7 +186,7 @@ def embed_newest(part_id: int) -> None:
         if not has_lock:  # whoever has it is embedding already
             return
         if part := index_file.part_by_id(part_id):
-            _embed_batch(part)
+            _embed_batch(part, is_urgent=True)
     jobs.queue_task(update_index)
 
 
@@ -231,11 +231,12 @@ def _embed_batch_of_each_part() -> int:
     return sum(_embed_batch(part) for part in parts)
 
 
-def _embed_batch(part: Part) -> int:
+def _embed_batch(part: Part, is_urgent: bool = False) -> int:
     """Give a vector to the newest documents that lack one, and return how many there were."""
     model = embedding.load_model()
     if not model:
         return 0
+    embed = model.embed if is_urgent else model.embed_at_low_priority
     if part.model != model.name:
         _switch_model(part, model.name)
     db = part.db
@@ -245,7 +246,7 @@ def _embed_batch(part: Part) -> int:
     )
     packed = {}
     for document, raw in db.execute(query, [part.id, DOCUMENTS_PER_BATCH]).fetchall():
-        scaled = (model.embed(raw) * SCALE).round()
+        scaled = (embed(raw) * SCALE).round()
         packed[document] = scaled.clip(-INT8_MAX, INT8_MAX).astype(np.int8).tobytes()
     if not packed:
         return 0

@@ -7,7 +7,7 @@ subagent's or taken back. Other matches in its session and beside it then add to
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from operator import attrgetter
 
@@ -34,13 +34,42 @@ PHRASE_CHARS = range(15, 400)
 MIN_PHRASE_WORDS = 3
 
 
+@dataclass
+class _OrderedHits:
+    """Apart from `RankedHistory`, which would otherwise be in a cycle with its generator, and keep its vectors."""
+
+    areas: Sequence[Area]
+    query: analyzer.Query
+    by_meaning: bool
+    is_cut_short: bool = False
+
+    def __iter__(self) -> Iterator[Hit]:
+        if not self.areas:
+            return
+        query = _as_literal_if_pasted(self.query, self.areas)
+        seen_refs: set[int] = set()
+        for tier in ranking.ranked_pools(self.areas, query, POOLS, _rank, self.by_meaning):
+            for hit in tier.hits:
+                if hit.ref not in seen_refs:  # scores depend on the pool, so a deeper one only adds to the end
+                    seen_refs.add(hit.ref)
+                    yield hit
+            if tier.is_last:
+                return
+        self.is_cut_short = True
+
+
 class RankedHistory:
     """The best passage of each piece of evidence, in an order that does not depend on how much of it is read."""
 
     def __init__(self, areas: Sequence[Area], query: analyzer.Query, by_meaning: bool = True) -> None:
-        self.is_cut_short = False  # there were more matches than the deepest pool holds
-        self._hits = self._in_order(areas, query, by_meaning)
+        self._ordered = _OrderedHits(areas, query, by_meaning)
+        self._hits = iter(self._ordered)
         self._set_aside: list[Hit] = []
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether there were more matches than the deepest pool holds."""
+        return self._ordered.is_cut_short
 
     def first_page_hits(self) -> Iterator[Hit]:
         """Return the hits that may be on a first page: the best few of each session. The others are set aside."""
@@ -58,20 +87,6 @@ class RankedHistory:
                 yield hit
             else:
                 self._set_aside.append(hit)
-
-    def _in_order(self, areas: Sequence[Area], query: analyzer.Query, by_meaning: bool) -> Iterator[Hit]:
-        if not areas:
-            return
-        query = _as_literal_if_pasted(query, areas)
-        seen_refs: set[int] = set()
-        for tier in ranking.ranked_pools(areas, query, POOLS, _rank, by_meaning):
-            for hit in tier.hits:
-                if hit.ref not in seen_refs:  # scores depend on the pool, so a deeper one only adds to the end
-                    seen_refs.add(hit.ref)
-                    yield hit
-            if tier.is_last:
-                return
-        self.is_cut_short = True
 
 
 def _as_literal_if_pasted(query: analyzer.Query, areas: Sequence[Area]) -> analyzer.Query:

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from rapidfuzz.distance import LCSseq
-
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 LONE_CR = re.compile(r"\r(?!\n)")
 MAX_PAIRS = 20_000**2  # a comparison takes one bit of memory for each pair of lines
@@ -108,6 +106,8 @@ def diff_lines(old: list[str], new: list[str]) -> list[Hunk]:
 
 def _common_runs(old: list[str], new: list[str], old_at: int = 0, new_at: int = 0) -> Iterator[_Run]:
     """Yield the runs of lines that both texts have. Very long texts are compared in halves, to bound the memory."""
+    from rapidfuzz.distance import LCSseq  # not at the top: it takes 4 MB, and only editing a concept needs it
+
     if len(old) * len(new) > MAX_PAIRS:
         old_cut, new_cut = _halfway(old, new)
         yield from _common_runs(old[:old_cut], new[:new_cut], old_at, new_at)

@@ -1,6 +1,5 @@
 """The server's one process: waitress on the main thread, and Huey's workers beside it."""
 
-import ctypes
 import gc
 import logging
 import os
@@ -12,6 +11,7 @@ from contextlib import suppress
 from importlib import import_module
 
 from django.conf import settings
+from django.core.signals import request_finished
 from django.core.wsgi import get_wsgi_application
 from django.db import OperationalError
 from django.utils.module_loading import autodiscover_modules
@@ -27,6 +27,7 @@ from memories.lib import jobs
 from memories.lib.errors import Refused
 from memories.models import Counter
 from memories.system import processes
+from memories.system.heap import Heap
 from pilot_site import __version__, middleware, tasks
 from pilot_site.server import control
 from pilot_site.server.control import ServerAddress
@@ -44,7 +45,6 @@ MAX_BODY_BYTES = 256 << 20
 MAX_HEADER_BYTES = 1 << 20
 WORKERS = 4  # synthesis, vectors and a large import can each keep one busy
 YOUNG_OBJECTS = 20_000  # per garbage collection; at the usual 700, a search has several and an import thousands
-M_ARENA_MAX = -8  # from malloc.h
 
 logger = logging.getLogger(__name__)
 _restart_requested = threading.Event()
@@ -100,7 +100,7 @@ def _serve(lock: ServerLock, listener: socket.socket, announce: Callable[[str], 
         max_request_body_size=MAX_BODY_BYTES,
         max_request_header_size=MAX_HEADER_BYTES,
     )
-    import_module(settings.ROOT_URLCONF)  # now, and not while a hook waits
+    import_module(settings.API_URLCONF)  # now, and not while a hook waits
     gc.freeze()  # or each full collection walks all of Django, in the middle of some search
     gc.set_threshold(YOUNG_OBJECTS)
     consumer = _start_workers()
@@ -163,15 +163,8 @@ def _request_restart(*received: object) -> None:
 
 
 def _limit_heap() -> None:
-    """Have glibc use one heap, and return freed memory after each task.
-
-    Otherwise it gives each thread a heap of its own, and keeps what loading and running the model has freed.
-    """
-    libc = ctypes.CDLL(None)
-    if not hasattr(libc, "malloc_trim"):
-        return
-    libc.mallopt(M_ARENA_MAX, 1)
-
-    @HUEY.post_execute()
-    def trim(*outcome: object) -> None:
-        libc.malloc_trim(0)
+    """Use one heap, and hand back what a task or a request has freed, once its answer has been sent."""
+    heap = Heap()
+    heap.share_among_threads()
+    HUEY.post_execute("trim")(lambda *outcome: heap.trim())
+    request_finished.connect(lambda **signal: heap.trim_if_grown(), weak=False)

@@ -42,6 +42,6 @@ def _log_in(request: HttpRequest) -> None:
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     """Show the 404 page, but only to someone signed in. The middleware checks only addresses that have a view."""
-    if not request.user.is_authenticated and not middleware.is_api_request(request):
+    if not request.user.is_authenticated:
         return middleware.signed_out_page(request)
     return page_not_found(request, exception)
