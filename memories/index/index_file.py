@@ -9,6 +9,7 @@ import json
 import logging
 import sqlite3
 import threading
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from django.conf import settings
 from memories.lib import jobs
 from memories.models import new_uid
 
-VERSION = 3  # raise this when the tables or `analyzer.index_terms` change
+VERSION = 4  # raise this when the tables or `analyzer.index_terms` change
 EMPTY_FILE_VERSION = 0
 BUSY_SECONDS = 30
 SCHEMA = [
@@ -30,15 +31,17 @@ SCHEMA = [
         active, checkout, type, author, agent, created, files, branch, clone, session, weight)""",
     "CREATE INDEX documents_by_ref ON documents (project, kind, ref)",
     "CREATE INDEX documents_active ON documents (project, active)",
-    "CREATE TABLE texts (document INTEGER PRIMARY KEY, raw)",
+    "CREATE TABLE texts (document INTEGER PRIMARY KEY, packed)",  # see `pack_text`
     "CREATE TABLE vectors (id INTEGER PRIMARY KEY AUTOINCREMENT, project, document UNIQUE, vector)",
     "CREATE INDEX vectors_by_project ON vectors (project)",
-    "CREATE TABLE unembedded (document INTEGER PRIMARY KEY, project)",
-    "CREATE INDEX unembedded_by_project ON unembedded (project)",
+    "CREATE TABLE unembedded (document INTEGER PRIMARY KEY, project, created)",
+    "CREATE INDEX unembedded_by_project ON unembedded (project, created)",
     "CREATE TABLE followed AS SELECT 0 AS change",  # every part has all changes up to this one
     f"PRAGMA user_version = {VERSION}",
 ]
 TOKENIZER = "porter ascii"  # `letters` has found the words, and this leaves those of other scripts whole
+# A word table keeps no copy of its texts, so it must be given a document's terms again to delete them.
+WORDS_TABLE = f"fts5(title, text, tokenize = '{TOKENIZER}', content = '', columnsize = 0)"
 IN_LIST = "IN (SELECT value FROM json_each(?))"  # for a list, passed as JSON
 # `+` removes the id's type affinity, which would keep SQLite from using the index on `project`.
 HAS_UNEMBEDDED = "EXISTS (SELECT 1 FROM unembedded WHERE project = +projects.id)"
@@ -108,6 +111,7 @@ def connect_to_index() -> sqlite3.Connection:
     db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
     _opened.db = db
     _opened.inode = path.stat().st_ino
+    db.create_function("unpack_text", 1, _unpack_text)
     db.execute("PRAGMA synchronous = NORMAL")
     db.execute("PRAGMA secure_delete = ON")
     db.execute(settings.KEEP_DIRTY_PAGES)
@@ -161,7 +165,7 @@ def get_or_create_part(name: str) -> Part:
         db.execute("INSERT OR IGNORE INTO projects VALUES (NULL, ?, ?, 0, 0, '', 0)", [name, new_uid()])
         part = Part(db, *db.execute(f"{SELECT_PARTS} WHERE uid = ?", [name]).fetchone())
         create = "CREATE VIRTUAL TABLE IF NOT EXISTS"
-        db.execute(f"{create} {part.words_table} USING fts5(title, text, tokenize = '{TOKENIZER}', columnsize = 0)")
+        db.execute(f"{create} {part.words_table} USING {WORDS_TABLE}")
         db.execute(f"{create} {part.terms_table} USING fts5vocab({part.words_table}, instance)")
     return part
 
@@ -188,11 +192,20 @@ def drop_part(part: Part) -> None:
             db.execute(f"DELETE FROM {table} WHERE project = ?", [part.id])
 
 
+def pack_text(raw: str) -> bytes:
+    """Return a document's text as it is stored. In SQL, `unpack_text` gives it back."""
+    return zlib.compress(raw.encode())
+
+
+def _unpack_text(packed: bytes) -> str:
+    return zlib.decompress(packed).decode()
+
+
 def read_texts(documents: list[int]) -> dict[int, str]:
     """Return the stored text of each document. Its first line is the title."""
     if not documents:
         return {}
-    query = f"SELECT document, raw FROM texts WHERE document {IN_LIST}"
+    query = f"SELECT document, unpack_text(packed) FROM texts WHERE document {IN_LIST}"
     return dict(connect_to_index().execute(query, [json.dumps(documents)]))
 
 
@@ -270,8 +283,9 @@ def _passes_checks() -> bool:
     """Whether every table can be read and is consistent. A temporary error, such as a busy file, is raised."""
     try:
         db = connect_to_index()
-        for table in ("documents", "texts", "vectors", "unembedded", "followed"):
+        for table in ("documents", "vectors", "unembedded", "followed"):
             db.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchall()
+        db.execute("SELECT count(unpack_text(packed)) FROM texts").fetchall()
         for part in parts_where("TRUE"):
             db.execute(f"SELECT 1 FROM {part.terms_table} LIMIT 1").fetchall()
             db.execute(f"INSERT INTO {part.words_table} ({part.words_table}) VALUES ('integrity-check')")

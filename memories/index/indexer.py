@@ -194,7 +194,12 @@ def _replace_documents(part: Part, kind: str, by_ref: dict[int, list[Document]])
 
 def _remove_texts(part: Part, texts: list[StoredText]) -> None:
     ids = [(text.document,) for text in texts]
-    part.db.executemany(f"DELETE FROM {part.words_table} WHERE rowid = ?", ids)
+    stored = index_file.read_texts([text.document for text in texts])
+    table = part.words_table
+    part.db.executemany(
+        f"INSERT INTO {table} ({table}, rowid, title, text) VALUES ('delete', ?, ?, ?)",
+        [(document, *_title_and_body_terms(raw)) for document, raw in sorted(stored.items())],
+    )
     part.db.executemany("DELETE FROM documents WHERE id = ?", ids)
     for table in ("texts", "vectors", "unembedded"):
         part.db.executemany(f"DELETE FROM {table} WHERE document = ?", ids)
@@ -206,28 +211,33 @@ def _add_texts(part: Part, documents: dict[TextKey, Document]) -> dict[TextKey, 
     [last_id] = part.db.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'documents'").fetchone()
     texts = {}
     word_rows = []
-    raw_rows = []
+    text_rows = []
     unembedded_rows = []
     for document_id, (key, document) in enumerate(documents.items(), last_id + 1):
         raw = _raw_text(document)
-        title = analyzer.index_terms(document.title)
-        body = analyzer.index_terms(document.text)
+        title, body = _title_and_body_terms(raw)
         length = len(title.split()) + len(body.split())
         foreign_share = letters.non_latin_share(raw)
 
         texts[key] = StoredText(document_id, length, is_foreign=foreign_share > analyzer.MAX_FOREIGN_SHARE)
         word_rows.append((document_id, title, body))
-        raw_rows.append((document_id, raw))
+        text_rows.append((document_id, index_file.pack_text(raw)))
         if document.by_meaning and foreign_share <= MAX_FOREIGN_SHARE_FOR_MEANING:
-            unembedded_rows.append((document_id, part.id))
+            unembedded_rows.append((document_id, part.id, document.created_at.timestamp()))
     bulk.insert_tuples(part.db, f"INSERT INTO {part.words_table} (rowid, title, text)", word_rows)
-    bulk.insert_tuples(part.db, "INSERT INTO texts", raw_rows)
+    bulk.insert_tuples(part.db, "INSERT INTO texts", text_rows)
     bulk.insert_tuples(part.db, "INSERT INTO unembedded", unembedded_rows)
     return texts
 
 
 def _raw_text(document: Document) -> str:
-    return f"{document.title}\n{document.text}"
+    title = document.title.replace("\n", " ")
+    return f"{title}\n{document.text}"
+
+
+def _title_and_body_terms(raw: str) -> tuple[str, str]:
+    title, _, body = raw.partition("\n")
+    return analyzer.index_terms(title), analyzer.index_terms(body)
 
 
 def _filter_columns(document: Document) -> tuple[object, ...]:

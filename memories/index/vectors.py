@@ -241,8 +241,8 @@ def _embed_batch(part: Part, is_urgent: bool = False) -> int:
         _switch_model(part, model.name)
     db = part.db
     query = (
-        "SELECT document, raw FROM unembedded JOIN texts USING (document) "
-        "WHERE project = ? ORDER BY document DESC LIMIT ?"
+        "SELECT document, unpack_text(packed) FROM unembedded JOIN texts USING (document) "
+        "WHERE project = ? ORDER BY created DESC, document DESC LIMIT ?"
     )
     packed = {}
     for document, raw in db.execute(query, [part.id, DOCUMENTS_PER_BATCH]).fetchall():
@@ -265,6 +265,7 @@ def _switch_model(part: Part, model_name: str) -> None:
         update = "UPDATE projects SET model = ?1, build = ?2 WHERE id = ?3 AND model != ?1"
         updated = db.execute(update, [model_name, new_uid(), part.id])
         if updated.rowcount:  # or another process has just done so
-            db.execute("INSERT INTO unembedded SELECT document, project FROM vectors WHERE project = ?", [part.id])
+            embedded = "SELECT d.id, d.project, created FROM vectors v JOIN documents d ON d.id = v.document"
+            db.execute(f"INSERT INTO unembedded {embedded} WHERE v.project = ?", [part.id])
             db.execute("DELETE FROM vectors WHERE project = ?", [part.id])
         part.model, part.build = db.execute("SELECT model, build FROM projects WHERE id = ?", [part.id]).fetchone()

@@ -32,6 +32,7 @@ RETRY_FACTOR = 4  # each further try asks for this many times as many
 CHECKED_PER_LITERAL_MATCH = 4  # documents with a literal's words that are read, for each match that is wanted
 FEW_LITERAL_MATCHES = 5  # with fewer, a thorough search reads on
 
+ID_AND_TEXT = "d.id, unpack_text(t.packed)"
 # `files` has a line for each path, with a slash at both ends.
 CITES_FOLDER = "instr(char(10) || d.files, char(10) || '/' || ? || '/')"
 CITES_ITS_REPOSITORY = "char(10) || d.files GLOB '*' || char(10) || '/[^/~]*'"
@@ -124,13 +125,13 @@ class Area:
         def matching(texts: list[tuple[int, str]]) -> list[int]:
             return [document for document, raw in texts if analyzer.has_literal(letters.normalize_text(raw), literal)]
 
-        texts = self._newest_with_phrase(phrase, "d.id, t.raw", self.allowed, limit)
+        texts = self._newest_with_phrase(phrase, ID_AND_TEXT, self.allowed, limit)
         documents = set(matching(texts)[:count])
         may_be_more = len(texts) == limit
         if thorough and may_be_more and len(documents) < FEW_LITERAL_MATCHES:
             # The word is common and this spelling of it is not, as with --force.
-            has_spelling = self.allowed.also("instr(lower(t.raw), ?)", literal)
-            texts = self._newest_with_phrase(phrase, "d.id, t.raw", has_spelling, limit)
+            has_spelling = self.allowed.also("instr(lower(unpack_text(t.packed)), ?)", literal)
+            texts = self._newest_with_phrase(phrase, ID_AND_TEXT, has_spelling, limit)
             documents.update(matching(texts)[:count])
         return documents
 
