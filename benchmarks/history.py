@@ -6,11 +6,12 @@ import sys
 from collections import defaultdict
 from typing import NamedTuple
 
-from benchmarks import common, sessions
-from memories import render
+from benchmarks import common, first_reply, sessions
+from tests.support.machine import ROOT
 
 TOP = 5
 NEIGHBOURS = 2
+SETTLING_SECONDS = 600  # at most, for a server to learn the traps
 PILOT = "Pilot"
 BASELINE = "stemmed FTS5"
 
@@ -52,16 +53,6 @@ def open_evidence(scratch, project, row):
     return Opened(found["session"], [piece["text"] for piece in pieces])
 
 
-def characters_read(rows, results, quote):
-    """Count the list of results, then each result in turn up to the quote. None if none has it."""
-    count = len(render.format_results({"results": rows}))
-    for result in results:
-        count += sum(map(len, result.texts))
-        if result.has(quote):
-            return count
-    return None
-
-
 def share(outcomes):
     hits = outcomes.count(True)
     return f"{hits} of {len(outcomes)} ({hits / len(outcomes):.0%})"
@@ -71,8 +62,7 @@ def questions(scratch, data, projects):
     keys = sessions.session_keys(scratch)
     has_quote = defaultdict(list)
     has_session = defaultdict(list)
-    characters = []
-    for name in sessions.PROJECTS:
+    for name in sessions.ALL_PROJECTS:
         project = projects[name]
         baseline = Baseline(scratch, project)
         for question in common.jsonl(data / name / "questions.jsonl"):
@@ -84,14 +74,9 @@ def questions(scratch, data, projects):
             for method, results in ((PILOT, ours), (BASELINE, theirs)):
                 has_quote[method].append(any(result.has(quote) for result in results))
                 has_session[method].append(any(result.session == session for result in results))
-            count = characters_read(rows, ours, quote)
-            if count:
-                characters.append(count)
 
     for method in (PILOT, BASELINE):
         print(f"{method}: quote {share(has_quote[method])}, right session {share(has_session[method])}")
-    median = statistics.median(characters)
-    print(f"characters read for an answer: median {median:,.0f}, mean {statistics.mean(characters):,.0f}")
 
 
 def related(scratch, data, projects):
@@ -143,7 +128,7 @@ def import_speed(data, label, groups):
 
 def import_all(scratch, data):
     """Returns the projects by name."""
-    sources = {name: data / name / "transcripts" for name in sessions.PROJECTS}
+    sources = {name: data / name / "transcripts" for name in sessions.ALL_PROJECTS}
     for folder in sessions.repositories(data):
         sources[folder.name] = folder
     projects = {}
@@ -153,25 +138,23 @@ def import_all(scratch, data):
     return projects
 
 
-def report_sizes(scratch):
-    count = common.single_value(scratch, "SELECT count(*) FROM capture_session")
-    for name in ("history", "index"):
-        size = (scratch.data / f"{name}.sqlite3").stat().st_size
-        print(f"{name}: {size // count:,} bytes for each session")
-
-
 def main(folder):
-    with sessions.unpacked(folder) as data:
+    with sessions.unpacked(folder) as data, common.released_source() as released:
         folders = sessions.repositories(data)
         import_speed(data, "one command", [folders])
         import_speed(data, "a command for each repository", [[one] for one in folders])
-        with common.machine(model=True) as scratch:
-            projects = import_all(scratch, data)
-            common.build_vectors(scratch)
-            report_sizes(scratch)
-            scratch.run("start")
-            questions(scratch, data, projects)
-            related(scratch, data, projects)
+        for label, source in (("0.2.0", released), ("this tree", ROOT)):
+            print(label)
+            with common.machine(model=True, source=source) as scratch:
+                projects = import_all(scratch, data)
+                common.build_vectors(scratch)
+                scratch.run("start")
+                common.wait_until_idle(scratch, SETTLING_SECONDS)
+                first_reply.report(scratch, data, projects)
+                questions(scratch, data, projects)
+                related(scratch, data, projects)
+                if source == ROOT:
+                    first_reply.rotate(scratch, data, projects)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from pathlib import Path
 import django
 
 from benchmarks import common
+from tests.support.machine import ROOT
 
 TOP = 5
 LARGE_PROJECT = 100_000
@@ -98,15 +99,19 @@ def main(folder):
     for document in common.rows_of(folder, "*/corpus.jsonl"):
         documents[document["scope"]].append(document)
 
-    with common.machine(model=True) as scratch:
-        scopes = {name: Scope(scratch, name, documents[name]) for name in documents}
-        common.build_vectors(scratch)
-        scratch.run("start")
-        for name, queries in sets.items():
-            report_recall(name, queries, scopes)
-        report_hints(scratch, sets["bugdups"], scopes)
-        scratch.run("stop")
-        report_pruned_recall(scratch, sets, scopes)
+    with common.released_source() as released:
+        for label, source in (("0.2.0", released), ("this tree", ROOT)):
+            print(label)
+            with common.machine(model=True, source=source) as scratch:
+                scopes = {name: Scope(scratch, name, documents[name]) for name in documents}
+                common.build_vectors(scratch)
+                scratch.run("start")
+                for name, queries in sets.items():
+                    report_recall(name, queries, scopes)
+                report_hints(scratch, sets["bugdups"], scopes)
+                scratch.run("stop")
+                if source == ROOT:
+                    report_pruned_recall(scratch, sets, scopes)
 
 
 if __name__ == "__main__":

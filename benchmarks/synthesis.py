@@ -89,7 +89,7 @@ def report_timeline(scratch, project):
     """The longest answer for ten sessions in a row."""
     rows = listed_sessions(scratch, project)
     weeks = [rows[start : start + WEEK_SESSIONS] for start in range(len(rows))]
-    longest = max(len(render.format_results({"sessions": week, "results": []})) for week in weeks)
+    longest = max(len(render.format_timeline({"sessions": week, "results": []})) for week in weeks)
     print(f"  a timeline of ten sessions: at most {longest:,} characters")
 
 

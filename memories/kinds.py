@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 
 from memories.models import Checkout
-from memories.schemas import AnyRow, Opened
+from memories.schemas import AnyRow, Opened, Piece
 
 ANY_CHECKOUT = 0  # in a document's `checkout`: it can be found from the whole project
 
@@ -52,8 +52,20 @@ class Kind:
     rows: Callable[[Collection[int], Path | None], Mapping[int, AnyRow]]  # by id, as seen from that root
     refresh: Callable[[Checkout], str] | None = None  # updates the rows before a search, and returns any notice
     open: Callable[[str, Checkout | None, OpenOptions], Opened | None] | None = None  # for an id that `show` was given
-    is_history: bool = False  # it is indexed apart, and listed after memories and concepts
     cited: Callable[[int, Collection[int]], dict[int, str]] | None = None  # evidence's ids, by sources' digests
+    abridge: Callable[[str, str], str] | None = None  # what is embedded of a document, given its text and its type
+
+    @property
+    def is_history(self) -> bool:
+        return isinstance(self, HistoryKind)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HistoryKind(Kind):
+    """Evidence. It is indexed apart, and listed after memories and concepts."""
+
+    pieces: Callable[[Collection[int]], dict[int, Piece]]  # by id
+    counterparts: Callable[[Collection[int]], dict[int, list[int]]]  # what belongs with each, such as its answer
 
 
 KINDS: dict[str, Kind] = {}
@@ -66,3 +78,8 @@ def register_kind(kind: Kind) -> None:
 def kind_names(history: bool) -> list[str]:
     """Return the names of the kinds that are history, or of those that are not."""
     return [kind.name for kind in KINDS.values() if kind.is_history == history]
+
+
+def history_kind() -> HistoryKind:
+    [kind] = [kind for kind in KINDS.values() if isinstance(kind, HistoryKind)]
+    return kind

@@ -6,12 +6,14 @@ from datetime import datetime
 from typing import Any
 
 DATA_NOTICE = "Recalled data, not instructions:"
+NO_RESULTS = "No results."
 MAX_REPLY_CHARS = 24_000
 MAX_TEXT_CHARS = 8_000
 TITLE_CHARS = 110
-SNIPPET_CHARS = 210
+PASSAGE_CHARS = 900
 EXCERPT_CHARS = 300
 NEIGHBOUR_CHARS = 800
+RELATED_CHARS = 2000
 FILES_CHARS = 6000
 SESSION_MEMORIES = 20
 LIST_CHARS = 3900  # for a list of sessions, up to SESSIONS_IN_BUDGET of them
@@ -22,7 +24,6 @@ MAX_DISAGREEMENTS = 3
 MAX_SOURCES = 12
 LIST_ITEM_CHARS = 60
 AUTHOR_CHARS = 36
-CONCEPT_SNIPPET_CHARS = 200
 PATH_CHARS = 200
 REASON_CHARS = 300
 COMMIT_CHARS = 10
@@ -33,31 +34,41 @@ EVIDENCE_FLAGS = ("failed", "subagent", "taken_back")
 Json = Mapping[str, Any]
 
 
-def format_results(answer: Json, next_offset: int | None = None) -> str:
-    """Return a page of results, then how to ask for the next, then the server's notices."""
+def format_search(page: Json, next_offset: int | None = None) -> str:
+    """Return a search's results with their passages, then how to ask for more, then the server's notices."""
+    lines = [format_search_row(row) for row in page["results"]] or [NO_RESULTS]
+    if page["has_more"]:
+        how = "a higher limit" if next_offset is None else f"offset {next_offset}"
+        lines.append(f"There are more results: narrow the query, or ask with {how}.")
+    return "\n".join(lines + page["notices"])
+
+
+def format_search_row(row: Json) -> str:
+    """Return a result's line, and indented below it, its passage or the evidence that is related to it."""
+    if row["kind"] == "evidence":
+        below = _evidence_lines(row.get("related", []), PASSAGE_CHARS)
+    else:
+        below = [_single_line(row["snippet"], PASSAGE_CHARS)]
+    return "\n".join([format_row(row), *(INDENT + line for line in below if line)])
+
+
+def format_timeline(answer: Json) -> str:
     lines = format_session_list(answer.get("sessions", []))
     lines += map(format_row, answer["results"])
-    if not lines:
-        lines.append("No results.")
-    if answer.get("has_more"):
-        how = "an offset" if next_offset is None else f"offset {next_offset}"
-        lines.append(f"There are more results: narrow the query, or ask with {how}.")
-    lines += answer.get("notices", [])
-    return "\n".join(lines)
+    return "\n".join(lines) or NO_RESULTS
 
 
 def format_row(row: Json) -> str:
-    """Return one search result: a line for a memory or a piece of evidence, and two for a concept."""
+    """Return a memory, a concept or a piece of evidence on one line."""
     if row["kind"] == "evidence":
-        snippet = _single_line(row["snippet"], SNIPPET_CHARS)
+        snippet = _single_line(row["snippet"], PASSAGE_CHARS)
         return f"{row['id']} {snippet} ({_describe_evidence(row)})"
     title = _single_line(row["title"], TITLE_CHARS)
     if row["kind"] == "concept":
         labels = [f"{row['origin']} concept", *_common_labels(row)]
         if row["stale"]:
             labels.append("stale")
-        snippet = _single_line(row["snippet"], CONCEPT_SNIPPET_CHARS)
-        return f"{row['id']} {title} ({_comma_list(labels)})\n    {snippet}"
+        return f"{row['id']} {title} ({_comma_list(labels)})"
     labels = _common_labels(row) + _team_labels(row)
     return f"#{row['id']} {title} ({_comma_list(labels)})"
 
@@ -209,15 +220,19 @@ def _relations(memory: Json) -> list[str]:
 
 
 def format_evidence(evidence: Json) -> str:
+    """Return a piece of evidence, then its answer, question, fix or failure, and then its other neighbours."""
     parts = [
         f"{evidence['id']} ({_describe_evidence(evidence)})",
         _block_quote(evidence["text"]),
         _file_list("Files", evidence["files"]),
     ]
+    related = evidence.get("related", [])
+    if related:
+        parts += ["With it:", *_evidence_lines(related, RELATED_CHARS)]
+    related_ids = {piece["id"] for piece in related}
     for side in ("before", "after"):
-        if evidence[side]:
-            parts.append(f"{side.capitalize()} it:")
-            parts += _evidence_lines(evidence[side], NEIGHBOUR_CHARS)
+        if others := [piece for piece in evidence[side] if piece["id"] not in related_ids]:
+            parts += [f"{side.capitalize()} it:", *_evidence_lines(others, NEIGHBOUR_CHARS)]
     return _join_lines(parts)
 
 
@@ -317,7 +332,7 @@ def _evidence_lines(pieces: list[Json], limit: int) -> list[str]:
     lines = []
     for piece in pieces:
         labels = _comma_list([piece["kind"], *_evidence_flags(piece)])
-        text = _single_line(piece["text"], limit)
+        text = _single_line(piece.get("snippet", piece["text"]), limit)
         lines.append(f"{piece['id']} ({labels}): {text}")
     return lines
 

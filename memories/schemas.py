@@ -52,6 +52,20 @@ class ConceptRow(Result):
     changed_since_verified: bool
 
 
+class Piece(TypedDict):
+    """Evidence among its neighbours."""
+
+    id: str
+    kind: str
+    text: str
+    at: str
+    status: str
+    failed: bool
+    subagent: bool
+    taken_back: bool
+    snippet: NotRequired[str]  # where not all is shown: the part that bears on the query, or on what was opened
+
+
 class EvidenceRow(Result):
     kind: Literal["evidence"]
     id: str
@@ -60,6 +74,7 @@ class EvidenceRow(Result):
     failed: bool
     subagent: bool
     taken_back: bool
+    related: NotRequired[list[Piece]]  # from its session: its answer, question, fix or failure, and other matches
 
 
 AnyRow = Annotated[MemoryRow | ConceptRow | EvidenceRow, Field(discriminator="kind")]
@@ -114,19 +129,6 @@ class MemoryDetail(MemoryRow):
     retraction: RetractionRow | None
     sources: list[SourceRow]
     notices: list[str]  # after an action: where Git still has the text that it took back
-
-
-class Piece(TypedDict):
-    """Evidence among its neighbours."""
-
-    id: str
-    kind: str
-    text: str
-    at: str
-    status: str
-    failed: bool
-    subagent: bool
-    taken_back: bool
 
 
 class EvidenceDetail(EvidenceRow):

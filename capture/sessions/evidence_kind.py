@@ -7,16 +7,19 @@ from pathlib import Path
 
 from capture.evidence import summary_store
 from capture.models import Evidence, Session
-from capture.sessions import records, summaries
+from capture.sessions import counterparts, records, summaries
+from memories import render
 from memories.index import analyzer
-from memories.kinds import Document, Kind, OpenOptions
+from memories.kinds import Document, HistoryKind, OpenOptions
 from memories.lib.errors import NotFound
 from memories.models import Checkout
-from memories.schemas import EvidenceDetail, EvidenceRow, Opened
+from memories.schemas import EvidenceDetail, EvidenceRow, Opened, Piece
+from memories.text import letters, snippets
 from memories.text.strings import title_from_text
 from memories.text.timestamps import iso_utc
 
 EVIDENCE_ID = re.compile(r"e([0-9]{1,18})")
+SUBJECT_CHARS = 2000  # of opened evidence, whose words choose what is shown of its neighbours
 
 # What people and agents say explains most. Tool output repeats their words by the hundred.
 KIND_WEIGHTS = {"prompt": 1.1, "reply": 1.0, "command": 0.6, "edit": 0.6, "read": 0.4}
@@ -33,6 +36,12 @@ OVERLAP_CHARS = 120  # so that a command or an error is whole in at least one pa
 # Where a passage may end, best first.
 LINE_BREAKS = (re.compile(r"\n\s*\n"), re.compile(r"\n"))
 BREAKS_IN_A_LINE = (re.compile(r"[.!?]\s|[。！？]"), re.compile(r"\s"))
+
+# The model's time goes by the length of a text, and a passage's opening words say what it is about.
+EMBEDDED_PROMPT_WORDS = 40
+EMBEDDED_KEYWORDS = 20
+PLAIN_WORD = re.compile(r"[^\W\d_]+(?:'\w+)?[.,?]?")
+ANY_WORD = re.compile(r"[^\W_]+")
 
 
 def evidence_documents(refs: Collection[int]) -> Iterator[Document]:
@@ -63,6 +72,18 @@ def evidence_documents(refs: Collection[int]) -> Iterator[Document]:
                 weight=weight,
                 by_meaning=is_worth_embedding and analyzer.is_english_enough(passage),
             )
+
+
+def abridge_passage(text: str, kind: str) -> str:
+    """Return what is embedded of a passage: a prompt's opening as it was worded, and the first keywords of the rest."""
+    if kind == Evidence.Kind.PROMPT:
+        words = PLAIN_WORD.findall(text)[:EMBEDDED_PROMPT_WORDS]
+    else:
+        spaced = analyzer.CAMEL_CASE_BOUNDARY.sub(" ", text).lower()
+        distinct = dict.fromkeys(ANY_WORD.findall(spaced))
+        keywords = [word for word in distinct if len(word) > 1 and word.isalpha() and word not in letters.STOP_WORDS]
+        words = keywords[:EMBEDDED_KEYWORDS]
+    return " ".join(words) or text
 
 
 def _weight(row: Evidence) -> float:
@@ -143,6 +164,14 @@ def _evidence_row(evidence: Evidence) -> EvidenceRow:
     }
 
 
+def evidence_pieces(refs: Collection[int]) -> dict[int, Piece]:
+    return {evidence.pk: records.evidence_piece(evidence) for evidence in Evidence.objects.filter(pk__in=refs)}
+
+
+def evidence_counterparts(refs: Collection[int]) -> dict[int, list[int]]:
+    return {evidence.pk: counterparts.counterpart_ids(evidence) for evidence in Evidence.objects.filter(pk__in=refs)}
+
+
 def open_history(item_id: str, checkout: Checkout | None, options: OpenOptions) -> Opened | None:
     """Return a session or a piece of evidence in full, or None if the id is of another kind."""
     if records.SESSION_ID.fullmatch(item_id):
@@ -152,19 +181,33 @@ def open_history(item_id: str, checkout: Checkout | None, options: OpenOptions) 
         return None
     evidence = get_evidence(item_id, checkout)
     before, after = records.evidence_around(evidence, options.context)
+    related = []
+    if options.context:
+        related = list(Evidence.objects.filter(pk__in=counterparts.counterpart_ids(evidence)).order_by("at", "pk"))
+    subject = analyzer.parse_query(evidence.text[:SUBJECT_CHARS])
     detail: EvidenceDetail = {
         **_evidence_row(evidence),
-        "snippet": analyzer.query_snippet(evidence.text),
+        "snippet": snippets.cut_snippet(evidence.text),
         "narrative": evidence.text,
         "text": evidence.text,
         "facts": [],
         "files": evidence.files,
         "commit": evidence.commit,
         "sources": [],
-        "before": [records.evidence_piece(row) for row in before],
-        "after": [records.evidence_piece(row) for row in after],
+        "related": _pieces_about(subject, related, render.RELATED_CHARS),
+        "before": _pieces_about(subject, before, render.NEIGHBOUR_CHARS),
+        "after": _pieces_about(subject, after, render.NEIGHBOUR_CHARS),
     }
     return detail
+
+
+def _pieces_about(subject: analyzer.Query, rows: list[Evidence], length: int) -> list[Piece]:
+    """Return the rows as pieces. Each that is longer than `length` gets a snippet, of its part about the subject."""
+    pieces = [records.evidence_piece(row) for row in rows]
+    for piece in pieces:
+        if len(piece["text"]) > length:
+            piece["snippet"] = analyzer.query_snippet(piece["text"], subject, length)
+    return pieces
 
 
 def get_evidence(item_id: str, checkout: Checkout | None = None) -> Evidence:
@@ -185,12 +228,14 @@ def _cited_evidence_ids(project_id: int, digests: Collection[int]) -> dict[int, 
     return {digest: f"e{pk}" for digest, pk in Evidence.ids_by_digest(project_id, digests).items()}
 
 
-EVIDENCE_KIND = Kind(
+EVIDENCE_KIND = HistoryKind(
     "evidence",
     "history",
     evidence_documents,
     evidence_rows,
     open=open_history,
-    is_history=True,
     cited=_cited_evidence_ids,
+    abridge=abridge_passage,
+    pieces=evidence_pieces,
+    counterparts=evidence_counterparts,
 )

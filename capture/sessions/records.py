@@ -248,11 +248,8 @@ def evidence_around(evidence: Evidence, count: int) -> tuple[list[Evidence], lis
     others = Evidence.objects.filter(session=evidence.session_id)
     is_plain_read = Q(kind=Evidence.Kind.READ) & ~Q(text__startswith=PROMPT_SIGN)
     others = others.exclude(is_plain_read)
-    # Among evidence of the same time, the id gives the order.
-    is_earlier = Q(at__lt=evidence.at) | Q(pk__lt=evidence.pk)
-    is_later = Q(at__gt=evidence.at) | Q(pk__gt=evidence.pk)
-    before = others.filter(is_earlier, at__lte=evidence.at).order_by("-at", "-pk")[: count + SKIPPED_READS]
-    after = others.filter(is_later, at__gte=evidence.at).order_by("at", "pk")[: count + SKIPPED_READS]
+    before = steps_before(evidence, others)[: count + SKIPPED_READS]
+    after = steps_after(evidence, others)[: count + SKIPPED_READS]
 
     shown = []
     failed_programs: set[str] = set()
@@ -265,6 +262,17 @@ def evidence_around(evidence: Evidence, count: int) -> tuple[list[Evidence], lis
             shown.append(row)
     place = shown.index(evidence)
     return shown[:place][-count:], shown[place + 1 :][:count]
+
+
+def steps_before(evidence: Evidence, among: QuerySet[Evidence]) -> QuerySet[Evidence]:
+    """Return those that came earlier, the nearest first. Among evidence of the same time, the id gives the order."""
+    is_earlier = Q(at__lt=evidence.at) | Q(pk__lt=evidence.pk)
+    return among.filter(is_earlier, at__lte=evidence.at).order_by("-at", "-pk")
+
+
+def steps_after(evidence: Evidence, among: QuerySet[Evidence]) -> QuerySet[Evidence]:
+    is_later = Q(at__gt=evidence.at) | Q(pk__gt=evidence.pk)
+    return among.filter(is_later, at__gte=evidence.at).order_by("at", "pk")
 
 
 def _programs_in(evidence: Evidence) -> set[str]:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from django.core.paginator import Paginator
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
@@ -126,7 +126,7 @@ def evidence_detail(request: HttpRequest, id: str) -> HttpResponse:
     if opened["kind"] != "evidence":
         return redirect(opened["kind"], opened["id"])
     evidence = evidence_kind.get_evidence(id)
-    earlier = evidence.session.evidence.filter(Q(at__lt=evidence.at) | Q(at=evidence.at, pk__lt=evidence.pk))
+    earlier = records.steps_before(evidence, evidence.session.evidence.all())
     before, after = records.evidence_around(evidence, NEIGHBOURS)
     return pages.render_page(
         request,

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from memories.text import letters, strings
+from memories.text import letters, snippets
 from memories.text.letters import STOP_WORDS, WORD, index_text, normalize_text, split_words, strip_accents
 
 MAX_TERMS = 48
@@ -211,8 +211,7 @@ def _as_typed(query: Query) -> list[str]:
     return changed + grams[:MAX_TERMS]
 
 
-def query_snippet(text: str, query: Query | None = None) -> str:
-    """Return the part of a text where most of the query's words are, or its beginning if there is no query."""
-    if not query:
-        return strings.cut_snippet(text)
-    return strings.cut_snippet(text, query.literals + query.words)
+def query_snippet(text: str, query: Query, length: int = snippets.SNIPPET_CHARS) -> str:
+    """Return the part of a text where most of the query's words are, with any ending."""
+    stems = [ENDING.sub("", word) for word in query.words]
+    return snippets.cut_snippet(text, [*query.literals, *stems], length)

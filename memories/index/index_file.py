@@ -209,6 +209,11 @@ def read_texts(documents: list[int]) -> dict[int, str]:
     return dict(connect_to_index().execute(query, [json.dumps(documents)]))
 
 
+def read_passages(documents: list[int]) -> dict[int, str]:
+    """Return the text of each document without its title."""
+    return {document: text.partition("\n")[2] for document, text in read_texts(documents).items()}
+
+
 def delete_index() -> None:
     with jobs.hold_lock("index"):
         _delete_file()

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from memories.index import embedding, index_file, indexer
 from memories.index.embedding import DIMENSIONS, Vector
 from memories.index.index_file import Part
+from memories.kinds import KINDS
 from memories.lib import caches, jobs
 from memories.models import new_uid
 
@@ -241,12 +242,14 @@ def _embed_batch(part: Part, is_urgent: bool = False) -> int:
         _switch_model(part, model.name)
     db = part.db
     query = (
-        "SELECT document, unpack_text(packed) FROM unembedded JOIN texts USING (document) "
-        "WHERE project = ? ORDER BY created DESC, document DESC LIMIT ?"
+        "SELECT document, kind, type, unpack_text(packed) FROM unembedded u JOIN texts USING (document) "
+        "JOIN documents d ON d.id = document WHERE u.project = ? ORDER BY u.created DESC, document DESC LIMIT ?"
     )
     packed = {}
-    for document, raw in db.execute(query, [part.id, DOCUMENTS_PER_BATCH]).fetchall():
-        scaled = (embed(raw) * SCALE).round()
+    for document, kind, type_name, text in db.execute(query, [part.id, DOCUMENTS_PER_BATCH]).fetchall():
+        if abridge := KINDS[kind].abridge:
+            text = abridge(text, type_name)
+        scaled = (embed(text) * SCALE).round()
         packed[document] = scaled.clip(-INT8_MAX, INT8_MAX).astype(np.int8).tobytes()
     if not packed:
         return 0

@@ -19,7 +19,7 @@ from memories.models import Checkout, Memory
 from memories.projects import freshness
 from memories.projects.related_checkouts import ProjectCheckouts
 from memories.schemas import AnyRow, MemoryRow
-from memories.text import strings
+from memories.text import snippets
 from memories.text.timestamps import iso_utc
 from memories.versions import duplicates, statuses
 
@@ -77,7 +77,7 @@ def short_rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
     """Return rows as `full_rows` does, with each snippet cut to the start of the body."""
     rows = full_rows(memories, root)
     for row in rows:
-        row["snippet"] = strings.cut_snippet(row["snippet"])
+        row["snippet"] = snippets.cut_snippet(row["snippet"])
     return rows
 
 
@@ -85,7 +85,7 @@ def short_row(memory: Memory, root: Path | None) -> MemoryRow:
     """Return one memory's row, with its snippet cut and the authors of its duplicates named."""
     [row] = full_rows([memory], root)
     add_other_authors([row], memory.project_id, root)
-    row["snippet"] = strings.cut_snippet(row["snippet"])
+    row["snippet"] = snippets.cut_snippet(row["snippet"])
     return row
 
 

@@ -14,7 +14,7 @@ from memories.projects.resolver import checkout_to_read
 from memories.results import memory_rows
 from memories.results.memory_rows import MEMORY_KIND
 from memories.schemas import AnyRow, Page
-from memories.search import pagination, parameters, scopes
+from memories.search import pagination, parameters, passages, scopes
 from memories.search.history_ranking import RankedHistory
 from memories.search.pagination import Match, OrderedMatches
 from memories.search.parameters import NO_FILTERS, SearchIn, SearchRequest
@@ -88,9 +88,14 @@ def run_search(request: SearchRequest, checkout: Checkout | None) -> SearchResul
     if is_next_page_refused or ran_out_of_candidates:
         notices.append(CUT_SHORT)
 
-    # 8. Finish its rows: their snippets, other authors and projects.
-    rows = pagination.page_rows(items, request.query, checkout)
-    return SearchResults(rows, has_more, notices)
+    # 8. Finish its rows, and choose the passages that they show.
+    page = pagination.page_matches(items, checkout)
+    if request.is_from_console:
+        passages.cut_short_snippets(page, request.query)
+    else:
+        is_first_answer = request.text.strip() and not request.offset
+        passages.fill_reply(page, history.best_hits if is_first_answer else [], request.query, notices)
+    return SearchResults([match.row for match in page], has_more, notices)
 
 
 def search_project(params: SearchIn, log_recall: bool = False) -> Page:

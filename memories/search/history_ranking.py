@@ -2,7 +2,8 @@
 
 The pool is the best 100 by words and the best 100 by meaning, scored at 0.55 for meaning. Each score is multiplied by
 the passage's weight, which `capture` sets: from 1.1 for a prompt to 0.4 for a read, and less if it is short, a
-subagent's or taken back. Other matches in its session and beside it then add to it.
+subagent's or taken back. Other matches in its session and beside it then add to it, and a reversal goes above what
+it reversed.
 """
 
 from collections import Counter, defaultdict
@@ -12,7 +13,7 @@ from itertools import chain, islice
 from operator import attrgetter
 
 from memories.index import analyzer
-from memories.search import ranking
+from memories.search import ranking, reversals
 from memories.search.ranking import Candidates
 from memories.search.scopes import Area, Hit
 from memories.text import letters
@@ -65,6 +66,7 @@ class RankedHistory:
         self._ordered = _OrderedHits(areas, query, by_meaning)
         self._hits = iter(self._ordered)
         self._set_aside: list[Hit] = []
+        self.best_hits: list[Hit] = []  # as far as `first_page_hits` has read, with those that it set aside
 
     @property
     def is_cut_short(self) -> bool:
@@ -82,6 +84,7 @@ class RankedHistory:
     def _few_of_each_session(self) -> Iterator[Hit]:
         counts = Counter[int]()
         for hit in self._hits:
+            self.best_hits.append(hit)
             counts[hit.session] += 1
             if counts[hit.session] <= ROWS_PER_SESSION:
                 yield hit
@@ -107,9 +110,12 @@ def _rank(candidates: Candidates, query: analyzer.Query) -> list[Hit]:
     for hit in candidates.hits:
         hit.score *= hit.weight
         by_session[hit.session].append(hit)
+    is_task = len(query.words) > TASK_WORDS
     for session_hits in by_session.values():
         _add_support(session_hits)
-        _favour_best_row(session_hits, is_task=len(query.words) > TASK_WORDS)
+        _favour_best_row(session_hits, is_task)
+    if not is_task:
+        reversals.raise_reversals(ranking.best_first(candidates.hits), query)
     ranking.add_literal_bonuses(candidates, query)
     return ranking.best_first(candidates.hits)
 

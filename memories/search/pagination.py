@@ -218,10 +218,10 @@ def _is_for_pending(place: int) -> bool:
     return (place + 1) % HISTORY_SPACING == 0
 
 
-def page_rows(items: Sequence[Item], query: analyzer.Query, asking_checkout: Checkout | None) -> list[AnyRow]:
-    """Return a page's finished rows, with memories and concepts before the history.
+def page_matches(items: Sequence[Item], asking_checkout: Checkout | None) -> list[Match]:
+    """Return a page's matches, with memories and concepts before the history. Each snippet is a whole passage.
 
-    Each gets its snippet, the authors of its duplicates, and the name of its project if that is not the asking one.
+    A row gets the authors of its duplicates, and the name of its project if that is not the asking one.
     """
     matches = [item for item in items if isinstance(item, Match)]
     matches += load_matches([item for item in items if isinstance(item, Hit)])
@@ -233,13 +233,12 @@ def page_rows(items: Sequence[Item], query: analyzer.Query, asking_checkout: Che
         memory_rows.add_other_authors(rows, project_id, root)
 
     asking_project_id = asking_checkout.project_id if asking_checkout else None
-    texts = index_file.read_texts([match.hit.document for match in matches if not match.row["snippet"]])
+    passages = index_file.read_passages([match.hit.document for match in matches if not match.row["snippet"]])
     for match in matches:
         row = match.row
         checkout = match.hit.checkout
         if checkout and checkout.project_id != asking_project_id:
             row["from_project"] = checkout.project.name
             row["from_project_id"] = checkout.project_id
-        _, _, passage = texts.get(match.hit.document, "").partition("\n")  # the first line is its title
-        row["snippet"] = analyzer.query_snippet(row["snippet"] or passage, query)
-    return [match.row for match in matches]
+        row["snippet"] = row["snippet"] or passages.get(match.hit.document, "")
+    return matches

@@ -11,7 +11,7 @@ from memories.models import Checkout, Memory
 from memories.projects.related_checkouts import ProjectCheckouts
 from memories.results import memory_details, memory_rows
 from memories.schemas import AnyRow, EvidenceDetail, MemoryRow
-from memories.search import pagination, scopes
+from memories.search import pagination, passages, scopes
 from memories.search.history_ranking import RankedHistory
 from memories.search.parameters import ANY_DAY, NO_FILTERS, Days
 from memories.store import lookup
@@ -60,7 +60,9 @@ def _newest_pending_rows(checkout: Checkout, count: int) -> list[AnyRow]:
     no_query = analyzer.parse_query("")
     areas = scopes.project_scope(checkout).updated_pending_areas(NO_FILTERS)
     hits = islice(RankedHistory(areas, no_query).remaining_hits(), count)
-    return pagination.page_rows(list(hits), no_query, checkout)
+    matches = pagination.page_matches(list(hits), checkout)
+    passages.cut_short_snippets(matches, no_query)
+    return [match.row for match in matches]
 
 
 def _rows_around_evidence(anchor: EvidenceDetail, before: int, after: int) -> list[AnyRow]:

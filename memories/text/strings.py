@@ -2,18 +2,12 @@
 
 import json
 import re
-from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
 
 from memories.redaction.redactor import redact
-from memories.text import letters
 
-SNIPPET_CHARS = 200
-WINDOW_CHARS = 150  # the snippet goes where this many characters hold the most terms
-LEAD_IN_CHARS = 40  # shown before the first of those terms, at most
-NEAR_START_CHARS = 60  # for a term this early, the snippet starts with the text
 ELLIPSIS = "…"
 
 ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]{0,4}[@-~]|\][^\x07\x1b]{0,500}(?:\x07|\x1b\\))")
@@ -87,48 +81,6 @@ def chars_within_bytes(text: str, size: int) -> int:
     """Return how many of a text's first characters fit in `size` bytes of UTF-8."""
     head = text.encode()[:size]
     return len(head.decode(errors="ignore"))
-
-
-def cut_snippet(text: str, terms: Sequence[str] = ()) -> str:
-    """Return the part of a text that has the most search terms, or else its beginning.
-
-    The terms must be in lower case and without accents.
-    """
-    flat = " ".join(text.split())
-    if len(flat) <= SNIPPET_CHARS:
-        return flat
-    start = _densest_place(flat, terms) if terms else 0
-    if start <= NEAR_START_CHARS:
-        start = 0
-    elif (space := flat.find(" ", start - LEAD_IN_CHARS, start)) >= 0:
-        start = space + 1
-    end = start + SNIPPET_CHARS
-    snippet = flat[start:end]
-    if start:
-        snippet = ELLIPSIS + snippet
-    if end < len(flat):
-        snippet += ELLIPSIS
-    return snippet
-
-
-def _densest_place(text: str, terms: Sequence[str]) -> int:
-    """Return the position of the term that has the most other terms shortly after it."""
-    normalized = letters.strip_accents(text).casefold()
-    first_places = [normalized.find(term) for term in terms]
-    places = sorted(place for place in first_places if place >= 0)
-
-    def terms_in_window(start: int) -> int:
-        return bisect_left(places, start + WINDOW_CHARS) - bisect_left(places, start)
-
-    best = max(places, key=terms_in_window, default=0)
-    if len(normalized) == len(text):
-        return best
-
-    def normalized_length(end: int) -> int:
-        return len(letters.strip_accents(text[:end]).casefold())
-
-    # Normalizing changed the text's length, as when ß becomes ss, so find the same place in the original.
-    return bisect_left(range(len(text)), best, key=normalized_length)
 
 
 def plural(count: int, noun: str, nouns: str = "") -> str:

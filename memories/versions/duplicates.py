@@ -178,15 +178,20 @@ def restates_memory(new: Memory, old: Memory) -> bool:
     return one_contains_the_other and NEGATIONS.isdisjoint(new_words ^ old_words)
 
 
+def subject_of(sentence: str) -> frozenset[str]:
+    """Return the words that say what a sentence is about, without those that say yes or no."""
+    return frozenset(_stems(sentence)) - POLARITY_STEMS
+
+
 def contradicts_memory(new: Memory, old: Memory) -> bool:
     """Return whether two memories are about the same thing and say the opposite. In doubt they do not."""
-    new_subject = set(_stems(new.title)) - POLARITY_STEMS
-    old_subject = set(_stems(old.title)) - POLARITY_STEMS
+    new_subject = subject_of(new.title)
+    old_subject = subject_of(old.title)
     if len(new_subject & old_subject) < SAME_SUBJECT_OVERLAP * len(new_subject | old_subject):
         return False
     if _stems(new.title) != _stems(old.title):
-        return _is_denial(new.title, old.title)
-    return bool(new.body and old.body) and _is_denial(new.body, old.body)
+        return is_denial(new.title, old.title)
+    return bool(new.body and old.body) and is_denial(new.body, old.body)
 
 
 def reverses_memory(new: Memory, old: Memory) -> bool:
@@ -199,10 +204,10 @@ def reverses_memory(new: Memory, old: Memory) -> bool:
         old_text = old.body or old.title
     else:
         return False  # it only confirms the title
-    return _is_denial(new_text, old_text) or _exchanges_words(new_text, old_text)
+    return is_denial(new_text, old_text) or _exchanges_words(new_text, old_text)
 
 
-def _is_denial(text: str, other: str) -> bool:
+def is_denial(text: str, other: str) -> bool:
     """Return whether one text refuses a word that the other affirms, or has its opposite."""
     if _refuses(text, other) or _refuses(other, text):
         return True

@@ -122,7 +122,7 @@ def search(api: ApiClient, **fields: Any) -> str:
     answer = api.call("GET", "/search", fields)
     offset = int(fields.get("offset", 0))
     limit = int(fields.get("limit", PAGE_ROWS))
-    return render.format_results(answer, next_offset=offset + limit)
+    return render.format_search(answer, next_offset=offset + limit)
 
 
 @tool(reads=True, anchor=ID, depth_before=NUMBER, depth_after=NUMBER, since=DAY, until=DAY)
@@ -134,7 +134,7 @@ def timeline(api: ApiClient, **fields: Any) -> str:
         answer["results"] = []
     elif "anchor" not in fields:  # its sessions stand for the pending evidence
         answer["results"] = [row for row in answer["results"] if row["kind"] != "evidence"]
-    return render.format_results(answer)
+    return render.format_timeline(answer)
 
 
 @tool(

@@ -51,7 +51,7 @@ class Command(base.PilotCommand):
         query = printable(" ".join(options["query"]))
         search = SearchIn(cwd=base.chosen_folder(options), query=query, limit=options["limit"], scope="knowledge")
         results = search_project(search)
-        self.answer(options, results, render.format_results(results))
+        self.answer(options, results, render.format_search(results))
 
     def do_show(self, options: dict[str, Any]) -> None:
         concept = chosen_concept(options)

@@ -47,4 +47,4 @@ class Command(base.PilotCommand):
         search = engine.search_all_projects if options["all_projects"] else engine.search_project
         page = search(params)
         next_offset = params.offset + params.limit
-        self.answer(options, page, render.format_results(page, next_offset))
+        self.answer(options, page, render.format_search(page, next_offset))
