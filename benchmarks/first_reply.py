@@ -15,7 +15,7 @@ BUDGET = 4000
 # What the rotation chooses from. The first of equals wins.
 CONSTANTS = {
     "RANK_FACTOR": (0.6, 0.7, 0.8),
-    "MIN_CHARS": (120, 80, 60),
+    "MIN_CHARS": (140, 100, 60),
     "BEST_HITS": (5, 8),
     "PAIRED_HITS": (0, 3, 5, 8),
 }

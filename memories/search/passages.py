@@ -17,11 +17,11 @@ from memories.search.scopes import NO_DOCUMENT, Hit
 REPLY_CHARS = 4000
 CHARS_PER_ROW = 300  # the budget of a page with so many rows that this is more
 FOOTER_CHARS = 80  # for saying how to ask for more
-MIN_CHARS = 80  # of any text, as far as the budget allows
+MIN_CHARS = 100  # of any text, as far as the budget allows
 RANK_FACTOR = 0.7  # a text's share, against that of the one ranked just above it
 COUNTERPART_FACTOR = 0.6  # against that of the match that it belongs with
 BEST_HITS = 8  # these are shown even if they have no row
-PAIRED_HITS = 5  # these are shown with their counterparts
+PAIRED_HITS = 3  # these are shown with their counterparts
 
 
 @dataclass

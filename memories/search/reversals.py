@@ -22,8 +22,8 @@ MIN_SHARE_IF_DENIED = 0.5  # of the longer one's
 SHORT_CHARS = 200  # a message up to this long is read as one sentence, as in "Scrap that. Use Postgres."
 SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n")
 CHANGE = re.compile(
-    r"\b(?:instead|no longer|any ?more|after all|from now on|on second thoughts?|change of plan|changed? (?:my|our) mind"
-    r"|scrap|revert(?:ed)?|reversed?|switch(?:ed)?|replaced?|moved? (?:away|off|back))\b|^\W*actually\b",
+    r"^\W*actually\b|\b(?:instead|no longer|any ?more|after all|from now on|on second thoughts?|change of plan"
+    r"|changed? (?:my|our) mind|scrap|revert(?:ed)?|reversed?|switch(?:ed)?|replaced?|moved? (?:away|off|back))\b",
     re.IGNORECASE,
 )
 
