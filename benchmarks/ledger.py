@@ -126,7 +126,9 @@ class Ledger:
             return []
         command = [GREP, "-raoF", "--exclude-dir=backups", "-f", "-", self.machine.data]
         found = subprocess.run(command, input="\n".join(self.erased), capture_output=True, text=True)
-        return [f"erased text is in {place}" for place in sorted(set(found.stdout.splitlines()))]
+        compressed = self.machine.compressed_texts()
+        places = found.stdout.splitlines() + [f"the index's texts:{one}" for one in self.erased if one in compressed]
+        return [f"erased text is in {place}" for place in sorted(set(places))]
 
 
 def differences(what, expected, found):

@@ -97,7 +97,8 @@ class Computer:
     def files_holding(self, word):
         paths = [path for top in (self.machine.data, self.carried) for path in top.rglob("*") if path.is_file()]
         # A backup keeps what it had, as the manual says.
-        return [path for path in paths if "backups" not in path.parts and word.encode() in path.read_bytes()]
+        holding = [path for path in paths if "backups" not in path.parts and word.encode() in path.read_bytes()]
+        return holding + (["the index's texts"] if word in self.machine.compressed_texts() else [])
 
 
 class Drill:

@@ -37,10 +37,10 @@ Json = Mapping[str, Any]
 def format_search(page: Json, next_offset: int | None = None) -> str:
     """Return a search's results with their passages, then how to ask for more, then the server's notices."""
     lines = [format_search_row(row) for row in page["results"]] or [NO_RESULTS]
-    if page["has_more"]:
+    if page.get("has_more"):
         how = "a higher limit" if next_offset is None else f"offset {next_offset}"
         lines.append(f"There are more results: narrow the query, or ask with {how}.")
-    return "\n".join(lines + page["notices"])
+    return "\n".join(lines + page.get("notices", []))
 
 
 def format_search_row(row: Json) -> str:

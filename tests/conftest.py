@@ -149,7 +149,8 @@ class Pilot(Machine):
     def files_holding(self, text):
         """Read by another process: closing a database file in this one would drop SQLite's locks on it."""
         found = subprocess.run([GREP, "-rlaF", "--", text, self.data], capture_output=True, text=True)
-        return found.stdout.split()
+        in_index = ["the index's texts"] if text in self.compressed_texts() else []
+        return found.stdout.split() + in_index
 
 
 @pytest.fixture(scope="session")

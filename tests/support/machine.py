@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+import zlib
 from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import urlencode
@@ -133,6 +134,16 @@ class Machine:
     def sql(self, query):
         with closing(sqlite3.connect(self.data / "history.sqlite3", timeout=30)) as db, db:
             return db.execute(query).fetchall()
+
+    def compressed_texts(self):
+        """What the index holds that a look at its bytes would miss."""
+        path = self.data / "index.sqlite3"
+        if not path.exists():
+            return ""
+        with closing(sqlite3.connect(path, timeout=30)) as db:
+            has_texts = db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'texts'").fetchall()
+            rows = db.execute("SELECT packed FROM texts").fetchall() if has_texts else []
+        return "\n".join(zlib.decompress(packed).decode() for (packed,) in rows)
 
     def processes(self):
         """Those that were started on this machine, known by its data folder in their environment."""

@@ -74,3 +74,24 @@ def test_indexing_a_save_does_not_look_at_other_projects(pilot, shop):
     alone = queries_after_a_save()
     pilot.save(pilot.repository("blog"), "Cents")
     assert queries_after_a_save() == alone
+
+
+def test_an_index_with_a_damaged_text_is_rebuilt(pilot, shop, index_file):
+    connect_to_index().execute("UPDATE texts SET packed = x'00'")
+    assert pilot.titles(shop, "v2") == ["Cents in v2"]
+
+
+def test_the_index_keeps_no_plain_copy_of_a_text(pilot, shop):
+    sentence = "refunds go back to the card that paid for the order"
+    pilot.tell(shop, f"{sentence}. " * 3)
+    pilot.search(shop, "refunds")
+    assert sentence in pilot.compressed_texts()
+    assert sentence.encode() not in (pilot.data / "index.sqlite3").read_bytes()
+
+
+def test_a_deleted_text_leaves_none_of_its_words(pilot, shop):
+    pilot.tell(shop, "The zebraCrossing at Straße 語学")
+    [row] = pilot.search(shop, "zebra")
+    pilot.cli("forget", row["id"])
+    part = indexer.updated_part(Project.objects.get(), history=True)
+    assert part.db.execute(f"SELECT term FROM {part.terms_table}").fetchall() == []

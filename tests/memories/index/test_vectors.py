@@ -2,8 +2,9 @@
 
 import pytest
 
-from memories.index import embedding, vectors
+from memories.index import embedding, index_file, indexer, vectors
 from memories.lib import caches
+from memories.models import Project
 
 BILLED_TWICE = "Customers were billed twice for one purchase"
 IN_OTHER_WORDS = "duplicate payment charge"
@@ -43,3 +44,22 @@ def test_the_server_queues_no_embedding_when_none_is_missing(pilot, shop, unembe
     vectors.embed_all()
     assert pilot.titles(shop, IN_OTHER_WORDS) == [BILLED_TWICE]
     assert "embed_newest" not in queue.waiting()
+
+
+def test_the_most_recent_evidence_is_embedded_first(pilot, shop, model, monkeypatch):
+    pilot.post(shop, ("prompt", BILLED_TWICE), session="recent", at="2026-03-02T00:00:00Z")
+    pilot.post(shop, ("prompt", "The logo is blurry"), session="old", at="2026-03-01T00:00:00Z")
+    monkeypatch.setattr(vectors, "DOCUMENTS_PER_BATCH", 1)
+    vectors.embed_newest.call_local(indexer.updated_part(Project.objects.get(), history=True).id)
+    query = "SELECT document FROM vectors ORDER BY id LIMIT 1"
+    [first] = index_file.connect_to_index().execute(query).fetchone()
+    assert index_file.read_passages([first]) == {first: BILLED_TWICE}
+
+
+def test_only_the_first_keywords_of_a_reply_are_embedded(pilot, shop, model):
+    opening = " ".join(f"{letter}ook" for letter in "bcdfghjklmnpqrstvwxz")
+    for session, ending in enumerate(["and then the invoices", "and then the logo"]):
+        pilot.tell(shop, f"{opening} {ending}", kind="reply", session=str(session))
+    pilot.cli("reindex")
+    stored = index_file.connect_to_index().execute("SELECT count(*), count(DISTINCT vector) FROM vectors")
+    assert stored.fetchone() == (2, 1)
