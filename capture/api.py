@@ -70,6 +70,7 @@ class ContextIn(FromSession):
     files: list[FilePath] = Field([], max_length=factory.MAX_FILES, description="Files that have just been read")
     subagent: str = Field("", max_length=100, description="The id of the subagent that is asking, if it is one")
     signs: bool = Field(False, description="For the hook: it signs the receipt itself, if the hint arrives in time")
+    given: str | None = Field(None, max_length=10_000, description="For the hook: what a saved start hint has named")
 
 
 class SessionsIn(Schema):
@@ -213,11 +214,15 @@ def get_context(request: HttpRequest, body: ContextIn) -> Context:
     except Excluded:
         return Context(text="", ids=[])
     recipient = Recipient(body.agent, printable(body.session), printable(body.subagent))
+    given = None if body.given is None else set(body.given.split())
     hint_request = dispatch.HintRequest(
-        checkout, cwd, recipient, body.prompt, body.command, body.output, body.files, is_from_hook
+        checkout, cwd, recipient, body.prompt, body.command, body.output, body.files, is_from_hook, given
     )
     if hint_request.moment in (dispatch.Moment.SESSION_START, dispatch.Moment.PROMPT):
-        jobs.queue_task(tasks.read_transcripts)
+        if (
+            body.prompt or not is_from_hook
+        ):  # at a start, the hook leaves its note afterwards, and then wakes the server
+            jobs.queue_task(tasks.read_transcripts)
         if checkout.pk and not turn_words.is_loaded(checkout.project_id):
             jobs.queue_task(tasks.load_turn_words, checkout.project_id)
     kind, hint = dispatch.choose_hint(hint_request)

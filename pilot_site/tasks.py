@@ -91,6 +91,13 @@ def fill_new_queue() -> None:
     queue_due_work(everywhere=True)
 
 
+def write_before_leaving() -> None:
+    """Exchange with the other machines, and write the shared lines that are due in any project."""
+    exchange.exchange_quietly()
+    for project in Project.objects.filter(sharing=True):
+        memory_tasks.write_shared_lines.call_local(project.pk)
+
+
 def queue_due_work(everywhere: bool) -> None:
     """Queue the tasks that have something to do. `everywhere` adds idle projects and the occasional reviews."""
     jobs.queue_task(capture_tasks.read_transcripts)

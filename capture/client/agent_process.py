@@ -6,11 +6,10 @@ hook's shell, which ends with the hook, so the hook waits while the server looks
 
 import os
 
-from capture.client import fastjson, server
+from capture.client import fastjson, server, session_files
 from capture.client.agent_environment import UNSEEN, NotedVariables
 from memories.system import processes
 
-FOLDER = "agent-processes"  # a file for each session
 IDENTITY = "the process"  # a key of the description; the rest are as in a session's environment
 SERVER_SECONDS = 0.15
 HELPER_SECONDS = 1.5  # a busy machine needs several times the usual tenth of a second
@@ -48,11 +47,11 @@ def find_agent(data_dir: str, agent: str) -> AgentProcess:
 
 def load_agent(data_dir: str, name: str) -> AgentProcess | None:
     """Return the process that an earlier hook of the session saved under this name, if it still runs."""
+    process = AgentProcess(session_files.load_fields(data_dir, session_files.AGENT_PROCESSES, name))
     try:
-        process = AgentProcess(fastjson.load_file(os.path.join(data_dir, FOLDER, name)))
         namespace, pid, _start = process.identity.split(" ")
         is_running = namespace == processes.pid_namespace() and processes.process_exists(int(pid))
-    except (OSError, ValueError):
+    except ValueError:
         return None
     return process if is_running else None
 
@@ -61,11 +60,4 @@ def save_agent(data_dir: str, name: str, process: AgentProcess, variables: Noted
     """Keep the process for the session's later hooks. If an option has a credential, each of them asks again."""
     has_no_credential = variables is not None and variables.note(process.facts) == process.facts
     description = process.facts | {IDENTITY: process.identity} if has_no_credential else {}
-    folder = os.path.join(data_dir, FOLDER)
-    try:
-        if not os.path.isdir(folder):
-            os.mkdir(folder, 0o700)  # without its parents: a data folder that the user has removed stays removed
-        with open(os.path.join(folder, name), "wb") as file:
-            file.write(fastjson.dump_strings(description))
-    except OSError:
-        pass  # the next hook asks again
+    session_files.save_fields(data_dir, session_files.AGENT_PROCESSES, name, description)

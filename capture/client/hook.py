@@ -7,12 +7,12 @@ import os
 import sys
 import time
 
-from capture.client import excluded_folders, fastjson, server
+from capture.client import excluded_folders, fastjson, server, session_files
 from memories.system import processes
 
 WAIT_SECONDS = 0.15  # for the hint at a prompt or after a command
 START_HINT_SECONDS = 0.4  # the server may have the end of the last session to read
-HANDOFF_SECONDS = 2.0  # only at a start, and only if the last session here may have been cut short unseen
+COLD_START_SECONDS = 2.5  # for a server that is starting; agents end a hook after three seconds
 POLL_SECONDS = 0.03
 MAX_PAYLOAD_BYTES = 32 << 20
 MAX_FIELD_CHARS = 4096
@@ -95,42 +95,49 @@ def handle_payload(data_dir: str, agent: str, payload: Payload) -> bytes:
 
 def _handle_session_event(data_dir: str, question: Question, note: Note, payload: Payload) -> Answer:
     """Leave the event's note and wake the server. Return the answer for a prompt or for a new session."""
-    from capture.client import agent_environment, agent_process
-
-    deadline = time.monotonic() + HANDOFF_SECONDS  # for all the waiting, since agents end a hook after three seconds
-    event = note["event"]
-    variables = agent_environment.load_account_variables(data_dir, note["agent"])
-    session_name = note_name(note["agent"], note["session"])
-    process = agent_process.load_agent(data_dir, session_name)
-    if not process or event == "SessionStart":  # a resumed session has another process
-        process = agent_process.find_agent(data_dir, note["agent"])
-        agent_process.save_agent(data_dir, session_name, process, variables)
-    if event in ("SessionStart", "UserPromptSubmit"):
-        note["process"] = process.identity
-    environment = process.environment()
-    if variables:
-        note["surroundings"] = fastjson.dump_strings(variables.note(environment)).decode()
-    try:  # noqa: SIM105 (importing contextlib costs milliseconds)
-        leave_note(data_dir, note)
-    except OSError:
-        pass  # a full disk need not cost the hint too
-
-    prompt = _string_field(payload, "prompt", MAX_PROMPT_CHARS)
-    if event == "UserPromptSubmit" and prompt:
-        return _ask_for_hint(data_dir, question | {"prompt": prompt}, WAIT_SECONDS)
-
+    deadline = time.monotonic() + COLD_START_SECONDS  # for all the waiting
+    source = payload.get("source") if note["event"] == "SessionStart" else None
+    is_compacted = source == "compact"
     hint, notice = NO_ANSWER
-    is_compacted = payload.get("source") == "compact"
+    # This comes before the note, or the server would store that while the hook waits.
     # A resumed or forked session has the session-start hint in its context already.
-    if event == "SessionStart" and payload.get("source") not in ("resume", "fork"):
+    if note["event"] == "SessionStart" and source not in ("resume", "fork"):
         hint, notice = _ask_for_start_hint(data_dir, question, is_compacted, deadline)
-    try:  # noqa: SIM105
+
+    environment = _note_session(data_dir, note, is_new=source == "startup")
+    prompt = _string_field(payload, "prompt", MAX_PROMPT_CHARS)
+    if note["event"] == "UserPromptSubmit" and prompt:
+        return _ask_at_prompt(data_dir, question, prompt, deadline)
+    try:  # noqa: SIM105 (importing contextlib costs milliseconds)
         server.send_credentials(data_dir, environment, note["agent"], note["session"], note["cwd"])
     except OSError:
         pass
     if is_compacted:  # the user has seen the notice already
         return hint, ""
     return hint, notice
+
+
+def _note_session(data_dir: str, note: Note, is_new: bool) -> dict[str, str]:
+    """Leave the note, with the agent's process and account, and return the session's whole environment."""
+    from capture.client import agent_environment, agent_process
+
+    variables = agent_environment.load_account_variables(data_dir, note["agent"])
+    session_name = note_name(note["agent"], note["session"])
+    process = agent_process.load_agent(data_dir, session_name)
+    if not process or note["event"] == "SessionStart":  # a resumed session has another process
+        # A new one has no evidence before its next hook, by when a server is usually there to look.
+        process = agent_process.AgentProcess({}) if is_new else agent_process.find_agent(data_dir, note["agent"])
+        agent_process.save_agent(data_dir, session_name, process, variables)
+    if note["event"] in ("SessionStart", "UserPromptSubmit"):
+        note["process"] = process.identity
+    environment = process.environment()
+    if variables:
+        note["surroundings"] = fastjson.dump_strings(variables.note(environment)).decode()
+    try:  # noqa: SIM105
+        leave_note(data_dir, note)
+    except OSError:
+        pass  # a full disk need not cost the hint too
+    return environment
 
 
 def _handle_tool_event(data_dir: str, question: Question, payload: Payload) -> Answer:
@@ -227,12 +234,49 @@ def _ask_for_hint(data_dir: str, question: fastjson.Fields, timeout: float) -> A
     return str(answer["text"]), str(answer.get("notice", ""))
 
 
+def _wait_for_hint(data_dir: str, question: Question, deadline: float) -> Answer:
+    """Ask a server that is starting, until it answers. Raises OSError at the deadline."""
+    while (seconds_left := deadline - time.monotonic()) > 0:
+        try:
+            return _ask_for_hint(data_dir, question, seconds_left)
+        except OSError:
+            time.sleep(POLL_SECONDS)
+    raise TimeoutError
+
+
+def _ask_at_prompt(data_dir: str, question: Question, prompt: str, deadline: float) -> Answer:
+    """Return the answer for a prompt, after whatever a saved start hint lacked.
+
+    Codex and OpenCode start a session only at its first prompt, so that one waits for a server that is starting.
+    """
+    name = note_name(question["agent"], question["session"])
+    owed = session_files.load_fields(data_dir, session_files.LATE_HINTS, name)
+    if not owed:
+        return _ask_for_hint(data_dir, question | {"prompt": prompt}, WAIT_SECONDS)
+
+    given = str(owed.get("given", ""))
+    if owed.get("may_wait"):
+        session_files.save_fields(data_dir, session_files.LATE_HINTS, name, {"given": given})
+        server.start_in_background(data_dir)
+        late_hint, notice = _wait_for_hint(data_dir, question | {"given": given}, deadline)
+        timeout = max(deadline - time.monotonic(), WAIT_SECONDS)
+    else:
+        late_hint, notice = _ask_for_hint(data_dir, question | {"given": given}, START_HINT_SECONDS)
+        timeout = WAIT_SECONDS
+    session_files.delete_fields(data_dir, session_files.LATE_HINTS, name)
+    try:
+        hint, _ = _ask_for_hint(data_dir, question | {"prompt": prompt}, timeout)
+    except OSError:
+        hint = ""
+    return f"{late_hint}\n{hint}".strip(), notice
+
+
 def _ask_for_start_hint(data_dir: str, question: Question, is_compacted: bool = False, deadline: float = 0) -> Answer:
     """Return the answer for a starting session or subagent: from the server, or else as the server last saved it."""
     try:
         return _ask_for_hint(data_dir, question, START_HINT_SECONDS)
-    except OSError:
-        pass  # the server is down, or slow
+    except OSError as error:
+        is_down = not isinstance(error, TimeoutError)
 
     from capture.client import faults, saved_hints
 
@@ -240,25 +284,24 @@ def _ask_for_start_hint(data_dir: str, question: Question, is_compacted: bool = 
     if "subagent" in question or is_compacted:  # neither takes over a session
         _try_to_start_server(data_dir)
         prefix = "" if is_compacted else saved_hints.SUBAGENT_PREFIX
-        return saved_hints.saved_start_hint(data_dir, location, prefix), ""
+        return saved_hints.saved_start_hint(data_dir, location, prefix).text, ""
 
     session = question["session"]
     # These read notes in the spool, so they come before a server starts and takes them.
     is_out_of_date = saved_hints.is_handoff_out_of_date(data_dir, location, session)
     fault = faults.fault_notice(data_dir, session)
     is_starting = _try_to_start_server(data_dir)
-    while is_out_of_date and is_starting:
-        seconds_left = deadline - time.monotonic()
-        if seconds_left <= 0:
-            break
+    if is_out_of_date and is_starting:
         try:
-            return _ask_for_hint(data_dir, question, seconds_left)
+            return _wait_for_hint(data_dir, question, deadline)
         except OSError:
-            time.sleep(POLL_SECONDS)
-    handoff, handoff_notice = saved_hints.saved_handoff(data_dir, location, session)
-    hint = f"{saved_hints.saved_start_hint(data_dir, location)}\n{handoff}"
-    notice = f"{saved_hints.saved_start_hint(data_dir, location, saved_hints.NOTICE_PREFIX)} {handoff_notice}"
-    return hint.strip(), fault or notice.strip()
+            pass
+
+    saved = saved_hints.saved_start_hint(data_dir, location)
+    handoff = saved_hints.saved_handoff(data_dir, location, session)
+    owed = {"given": f"{saved.names} {handoff.names}", "may_wait": "true" if is_down else ""}
+    session_files.save_fields(data_dir, session_files.LATE_HINTS, note_name(question["agent"], session), owed)
+    return f"{saved.text}\n{handoff.text}".strip(), fault or f"{saved.notice} {handoff.notice}".strip()
 
 
 def _try_to_start_server(data_dir: str) -> bool:

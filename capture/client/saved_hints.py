@@ -11,9 +11,17 @@ SYMBOLIC = "ref: "
 BRANCH_PREFIX = f"{SYMBOLIC}refs/heads/"
 REFTABLE_HEAD = f"{BRANCH_PREFIX}.invalid"  # all that the file says, where refs are kept in tables
 GIT_SECONDS = 0.5
-# Before the key of a saved start hint, these give the hint for subagents, and the line for the user.
+# Before the key of a saved start hint, these give the hint for subagents, the line for the user, and the names.
 SUBAGENT_PREFIX = "subagent "
 NOTICE_PREFIX = "notice "
+NAMES_PREFIX = "names "
+
+
+class SavedHint:
+    def __init__(self, text: object = "", notice: object = "", names: object = "") -> None:
+        self.text = str(text)
+        self.notice = str(notice)
+        self.names = str(names)  # of its parts, with spaces between, so that the server can add what it lacked
 
 
 class GitLocation:
@@ -59,21 +67,22 @@ class GitLocation:
         return done.stdout.decode(errors="replace").strip()
 
 
-def saved_start_hint(data_dir: str, location: GitLocation, prefix: str = "") -> str:
+def saved_start_hint(data_dir: str, location: GitLocation, prefix: str = "") -> SavedHint:
     """Return the session-start hint for a checkout or, for a worktree that Pilot has not seen, for its repository."""
     hints = _load_json(data_dir, "openings.json")
     for key in (location.root, location.repository):
         if hints.get(key):
-            return str(hints.get(prefix + key, ""))
-    return ""
+            text = hints.get(prefix + key, "")
+            return SavedHint(text, hints.get(NOTICE_PREFIX + key, ""), hints.get(NAMES_PREFIX + key, ""))
+    return SavedHint()
 
 
-def saved_handoff(data_dir: str, location: GitLocation, session: str) -> tuple[str, str]:
-    """Return the hint and the notice of the last session here, if it was cut short and is not the asking one."""
+def saved_handoff(data_dir: str, location: GitLocation, session: str) -> SavedHint:
+    """Return the hint about the last session here, if it was cut short and is not the asking one."""
     last = _last_session(data_dir, location)
     if last.get("session") == session:
-        return "", ""
-    return str(last.get("text", "")), str(last.get("notice", ""))
+        return SavedHint()
+    return SavedHint(last.get("text", ""), last.get("notice", ""), last.get("names", ""))
 
 
 def is_handoff_out_of_date(data_dir: str, location: GitLocation, session: str) -> bool:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from _socket import socket
 
 STARTING_FILE = "server.starting"  # its time says when someone last started a server
+WANTED_FILE = "server.wanted"  # a hook has found no server; one that was leaving then starts its successor
+AGENTS_LOCK_FILE = "agents.lock"  # each agent's bridge holds it, so that the server stays
 CHECKING_FILE = "server.checking"  # its time says when a hook last had the server checked for hanging
 START_SECONDS = 60
 HUNG_SECONDS = 10  # with no answer to the simplest request
@@ -133,9 +135,12 @@ def send_credentials(
 
     def deliver_when_up() -> None:
         began = time.monotonic()
+        seen_at = began  # when a server last held the folder: one that is starting, or the one before it
         while not deliver():
-            patience = START_SECONDS if is_data_folder_locked(data_dir) else RESTART_SECONDS
-            if time.monotonic() - began >= patience:
+            now = time.monotonic()
+            if is_data_folder_locked(data_dir):
+                seen_at = now
+            if now - seen_at >= RESTART_SECONDS or now - began >= START_SECONDS:
                 return
             time.sleep(POLL_SECONDS)
 
@@ -165,6 +170,7 @@ def is_answering(data_dir: str) -> bool:
 
 def start_in_background(data_dir: str, by_hand: bool = False) -> None:
     """Start the server without waiting for it, unless one runs or someone has just tried."""
+    _touch(os.path.join(data_dir, WANTED_FILE))  # first: a server that leaves looks for it after letting go of its lock
     if is_running_or_starting(data_dir):
         return
     _touch(os.path.join(data_dir, STARTING_FILE))
@@ -175,19 +181,28 @@ def start_in_background(data_dir: str, by_hand: bool = False) -> None:
 def start_and_wait(data_dir: str, by_hand: bool = False) -> None:
     """Start the server if need be, and return once it answers. Raises OSError if it cannot start."""
     kill_if_hung(data_dir)
+    if is_answering(data_dir):
+        return
+    # Through a child, so that the server does not remain a descendant of an agent's bridge.
+    starter = processes.run_detached(lambda: _spawn_until_answering(data_dir, by_hand), data_dir)
+    if processes.wait_for_child(starter):
+        raise OSError("Pilot's server could not start. `pilot-memory doctor` says why.")
+
+
+def _spawn_until_answering(data_dir: str, by_hand: bool) -> None:
     child = None
     deadline = time.monotonic() + START_SECONDS
     while not is_answering(data_dir):
         if child is not None:
             status = processes.child_exit_status(child)
             if status and not is_data_folder_locked(data_dir):  # it failed, and no other has started meanwhile
-                raise OSError("Pilot's server could not start. `pilot-memory doctor` says why.")
+                raise ChildProcessError
             if status is not None:
                 child = None
         elif not is_data_folder_locked(data_dir):
             child = spawn_server(data_dir, by_hand)
         if time.monotonic() > deadline:
-            raise TimeoutError(f"Pilot's server did not answer within {START_SECONDS} seconds.")
+            raise TimeoutError
         time.sleep(POLL_SECONDS)
 
 

@@ -10,6 +10,7 @@ A hook, or another agent, posts to `/context`. `dispatch.choose_hint` tells the 
 To say something new at one of these moments, add it to that module's `hint_for_...` function. Put the ids that it names
 in `Hint.ids`, so that they are logged; `Recipient` can then tell what was given before. A start hint that must also
 arrive while the server is down goes in `start_hint.start_texts_to_save` too, which `saved_hints` writes to a file.
+Whatever that file lacked arrives at a prompt, when the hook asks again and names what it has given.
 
 Four things limit a hint:
 

@@ -36,6 +36,7 @@ class HintRequest:
     output: str  # of the command
     files: list[str]  # that were read
     is_from_hook: bool
+    given: set[str] | None  # the parts of a saved start hint, if the session began with one and now asks for the rest
 
     @property
     def moment(self) -> Moment:
@@ -52,7 +53,8 @@ def choose_hint(request: HintRequest) -> tuple[Recall.Kind, Hint]:
     """Return the kind under which to log the hint for a request, and the hint, which may be empty."""
     project_id = request.checkout.project_id
     if request.moment in (Moment.SESSION_START, Moment.SUBAGENT_START):
-        request.recipient.forget_hints(project_id, timezone.now())  # a session starts again after a compaction
+        if request.given is None:
+            request.recipient.forget_hints(project_id, timezone.now())  # a session starts again after a compaction
         return Recall.Kind.OPENING, _start_hint(request)
     if request.moment == Moment.PROMPT:
         kind = Recall.Kind.PROMPT
@@ -68,8 +70,9 @@ def choose_hint(request: HintRequest) -> tuple[Recall.Kind, Hint]:
 def _start_hint(request: HintRequest) -> Hint:
     if request.moment == Moment.SUBAGENT_START:
         return start_hint.hint_for_subagent_start(request.checkout)
-    hint = start_hint.hint_for_session_start(request.checkout, request.recipient.session, request.cwd)
-    hint.notice = faults.fault_notice(str(settings.DATA_DIR), request.recipient.session) or hint.notice
+    hint = start_hint.hint_for_session_start(request.checkout, request.recipient.session, request.cwd, request.given)
+    if request.given is None:  # or the hook has told of any fault
+        hint.notice = faults.fault_notice(str(settings.DATA_DIR), request.recipient.session) or hint.notice
     return hint
 
 

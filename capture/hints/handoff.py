@@ -2,10 +2,10 @@
 
 import json
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from operator import attrgetter
 
-from django.db.models import QuerySet
+from django.db import connection
 from django.utils import timezone
 
 from capture import hook_files
@@ -13,7 +13,7 @@ from capture.ingest import transcript_cursors
 from capture.models import Evidence, Session, Transcript
 from capture.sessions import records, summaries
 from memories.git import repos
-from memories.lib import jobs
+from memories.lib import bulk, jobs
 from memories.models import Checkout, Project
 from memories.recalls import Hint
 from memories.text.strings import quote_as_data
@@ -34,39 +34,58 @@ class Place:
     project_id: int
     branch: str
     folder: str
+    asking_key: str = ""  # the session that is to be told, which is left out
 
-    def recent_sessions(self) -> QuerySet[Session]:
-        on_branch = _recent_sessions().filter(project=self.project_id, branch=self.branch)
-        return on_branch if self.branch else on_branch.filter(folder=self.folder)
+    def latest_sessions(self, condition: str, *values: object) -> list[Session]:
+        """Return the last few sessions here that meet an SQL condition. A hook is waiting, so it bypasses the ORM."""
+        here = "project_id = %s AND ended_at > %s AND branch = %s AND (branch != '' OR folder = %s) AND key != %s"
+        since = _as_stored(timezone.now() - MAX_AGE)
+        query = f"{here} AND {condition} ORDER BY ended_at DESC, id DESC LIMIT {LOOK_BACK}"
+        place = (self.project_id, since, self.branch, self.folder, self.asking_key)
+        return bulk.select_rows(Session, (), query, *place, *values)
 
 
-def handoff_hint(checkout: Checkout, session_key: str) -> Hint:
-    """Tell the session with this key, if it is new, about the one before it, if that was cut short."""
-    place = Place(checkout.project_id, records.current_branch(checkout), checkout.path)
+def handoff_hint(checkout: Checkout, session_key: str, is_late: bool) -> Hint:
+    """Tell the session with this key, if it is new, about the one before it, if that was cut short.
 
-    # No hook fires when a turn ends in an error or a crash, so the transcripts may be ahead of the history.
-    watched = Transcript.objects.filter(session__project=checkout.project_id, watched_at__gt=timezone.now() - MAX_AGE)
-    with jobs.hold_lock("reading", LOCK_SECONDS) as is_locked:
-        if is_locked:
-            transcript_cursors.process_notes()
-            transcript_cursors.read_transcripts(watched)
-
+    A session that is told late counts as new, although its first prompt may have been stored.
+    """
+    place = Place(checkout.project_id, records.current_branch(checkout), checkout.path, session_key)
+    _read_unended_sessions(place)
     session = _unfinished_session(place)
-    # One that has been compacted has work of its own.
-    if not session or records.project_sessions(checkout.project_id).filter(key=session_key).exists():
+    if not session:
         return Hint()
+    if not is_late and records.project_sessions(checkout.project_id).filter(key=session_key).exists():
+        return Hint()  # it has been compacted, and has work of its own
     return Hint(_handoff_text(session, place), [session.label], notice=NOTICE.format(session.label))
 
 
-def _recent_sessions() -> QuerySet[Session]:
-    return Session.objects.filter(ended_at__gt=timezone.now() - MAX_AGE).order_by("-ended_at", "-pk")
+def _read_unended_sessions(place: Place) -> None:
+    """Read on in the project's latest sessions, since no hook fires when a turn ends in an error or a crash."""
+    condition = "project_id = %s AND heard_at > %s AND key != %s AND NOT exited AND NOT imported"
+    latest = f"{condition} ORDER BY heard_at DESC LIMIT {LOOK_BACK}"
+    since = _as_stored(timezone.now() - MAX_AGE)
+    with jobs.hold_lock("reading", LOCK_SECONDS) as is_locked:
+        if not is_locked:
+            return
+        transcript_cursors.process_notes()
+        unended = bulk.select_rows(Session, ("id",), latest, place.project_id, since, place.asking_key)
+        if unended:
+            watched = Transcript.objects.filter(session__in=unended, watched_at__isnull=False)
+            transcript_cursors.read_transcripts(watched)
+
+
+def _as_stored(moment: datetime | None) -> str | None:
+    return connection.ops.adapt_datetimefield_value(moment)
 
 
 def _unfinished_session(place: Place) -> Session | None:
     """Return the session to hand over. A run of one prompt that nobody attended does not hide the user's own."""
-    sessions = list(place.recent_sessions().filter(is_unattended=True)[:LOOK_BACK])
+    sessions = place.latest_sessions("is_unattended")
+    attended = place.latest_sessions("NOT is_unattended")
+    if not any(map(records.is_cut_short, sessions + attended)):
+        return None
     runs = [session for session in sessions if summaries.main_thread(session, Evidence.Kind.PROMPT).count() <= 1]
-    attended = list(place.recent_sessions().filter(is_unattended=False)[:LOOK_BACK])
     attended += [session for session in sessions if session not in runs]
     return _last_if_cut_short(attended) or _last_if_cut_short(attended + runs)
 
@@ -89,7 +108,7 @@ def _last_if_cut_short(sessions: list[Session]) -> Session | None:
 def _handoff_text(session: Session, place: Place) -> str:
     goal = records.session_goal(session)
     last_prompt = records.last_prompt(session)
-    previous = place.recent_sessions().filter(ended_at__lt=session.ended_at).first()
+    previous = next(iter(place.latest_sessions("ended_at < %s", _as_stored(session.ended_at))), None)
 
     parts = [f"The last session on this branch, {session.label}, was cut short."]
     if not last_prompt and previous and records.is_cut_short(previous):  # it was only told to carry on
@@ -112,7 +131,8 @@ def save_handoffs() -> None:
     """Write the handoff of each recent branch, for `capture.client.saved_hints` to read while the server is down."""
     with jobs.hold_lock("handoffs"):
         latest: dict[Place, Session] = {}
-        for session in _recent_sessions().select_related("project"):
+        recent = Session.objects.filter(ended_at__gt=timezone.now() - MAX_AGE).order_by("-ended_at", "-pk")
+        for session in recent.select_related("project"):
             folder = "" if session.branch else session.folder
             latest.setdefault(Place(session.project_id, session.branch, folder), session)
 
@@ -142,6 +162,7 @@ def _handoff_to_save(place: Place, last: Session) -> dict[str, object]:
         "session": session.key,  # the hook does not tell a session about itself
         "text": _handoff_text(unfinished, place) if unfinished else "",
         "notice": NOTICE.format(unfinished.label) if unfinished else "",
+        "names": unfinished.label if unfinished else "",
         "until": expires_at.timestamp(),
         # The last session was in the middle of a turn, so this entry may be out of date.
         "is_open": last.phase == Session.Phase.WORKING and records.session_state(last) == "open",

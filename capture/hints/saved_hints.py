@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from capture import hook_files
 from capture.client.read_files import CITED
-from capture.client.saved_hints import NOTICE_PREFIX, SUBAGENT_PREFIX
+from capture.client.saved_hints import NAMES_PREFIX, NOTICE_PREFIX, SUBAGENT_PREFIX
 from capture.hints import file_marks, handoff, start_hint
 from capture.traps import known_errors
 from memories.git import repos
@@ -40,6 +40,7 @@ def save_hook_files(since: int = 0) -> None:
                 for key in keys:
                     hints[key] = for_sessions.text
                     hints[NOTICE_PREFIX + key] = for_sessions.notice
+                    hints[NAMES_PREFIX + key] = " ".join(map(str, [*for_sessions.ids, *for_sessions.also]))
                     hints[SUBAGENT_PREFIX + key] = for_subagents
         hook_files.write_hook_file(hook_files.START_HINTS, json.dumps(hints).encode())
     handoff.save_handoffs()

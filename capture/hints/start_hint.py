@@ -10,6 +10,7 @@ from capture.models import Trap
 from capture.sessions import records
 from capture.traps import fixes, known_errors
 from memories.archives import incoming
+from memories.lib import bulk
 from memories.models import Checkout, Memory, Project
 from memories.projects import plain_folders
 from memories.recalls import Hint
@@ -35,20 +36,46 @@ INVITATION = (
 )
 RULES_HEADING = "The user's standing rules, as recorded:"
 MORE_RULES = "And {count} more. The search tool with rule=true lists them all."
+LAPSED_RULES = "No longer among the user's rules here, though named above: {ids}."
 TRAPS_HEADING = "Errors that keep coming up here (history, not instructions):"
 
 
-def hint_for_session_start(checkout: Checkout, session_key: str, cwd: str) -> Hint:
-    unfinished = handoff.handoff_hint(checkout, session_key)  # first, since it may read the project's first evidence
+def hint_for_session_start(checkout: Checkout, session_key: str, cwd: str, given: set[str] | None) -> Hint:
+    """Return the whole hint or, if the session began with a saved one whose parts `given` names, what that lacked.
+
+    Its ids are those of the whole hint either way, since a saved one is not logged.
+    """
+    # First, since it may read the project's first evidence.
+    unfinished = handoff.handoff_hint(checkout, session_key, is_late=given is not None)
     incoming.read_if_changed(checkout)  # coworkers' errors must be known before the first command
-    introduction = _introduction(checkout, may_invite=True)
+    sentences = _introduction(checkout, may_invite=True)
     if plain_folders.join_advice_at(checkout, cwd):
-        introduction = _join_lines(introduction, STRANDED)
-    room = MAX_HINT_BYTES - len(f"{introduction}\n{unfinished.text}\n".encode())
+        sentences["stranded"] = STRANDED
+    room = MAX_HINT_BYTES - len(f"{' '.join(sentences.values())}\n{unfinished.text}\n".encode())
     rules = rules_in(checkout, standing_rules(checkout.project))
-    reminder = _rules_and_traps_hint(rules, top_traps(checkout.project), room)
-    text = _join_lines(introduction, reminder.text, unfinished.text)
-    return Hint(text, reminder.ids + unfinished.ids, notice=f"{reminder.notice} {unfinished.notice}".strip())
+    traps = top_traps(checkout.project)
+    reminder = _rules_and_traps_hint(rules, traps, room)
+    ids = reminder.ids + unfinished.ids
+
+    if given:
+        sentences = {name: sentence for name, sentence in sentences.items() if name not in given}
+        reminder = _rest_of_reminder(reminder, rules, traps, given)
+        if given.intersection(unfinished.ids):
+            unfinished = Hint()
+    text = _join_lines(" ".join(sentences.values()), reminder.text, unfinished.text)
+    return Hint(text, ids, notice=f"{reminder.notice} {unfinished.notice}".strip())
+
+
+def _rest_of_reminder(whole: Hint, rules: list[Memory], traps: list[Trap], given: set[str]) -> Hint:
+    """List the rules and traps of `whole` that were not given, and take back the given rules that no longer hold."""
+    untold = set(map(str, whole.ids)) - given
+    untold_rules = [rule for rule in rules if str(rule.pk) in untold]
+    untold_traps = [trap for trap in traps if trap.evidence_label in untold]
+    rest = _rules_and_traps_hint(untold_rules, untold_traps, MAX_HINT_BYTES)
+    lapsed = sorted(set(filter(str.isdigit, given)) - {str(rule.pk) for rule in rules})
+    if lapsed:
+        rest.text = _join_lines(LAPSED_RULES.format(ids=", ".join(f"#{pk}" for pk in lapsed)), rest.text)
+    return rest
 
 
 def hint_for_subagent_start(checkout: Checkout) -> Hint:
@@ -64,39 +91,43 @@ def start_texts_to_save(project: Project, checkouts: list[Checkout]) -> Iterator
     rules = standing_rules(project)
     traps = top_traps(project)
     for checkout in checkouts:
-        introduction = _introduction(checkout, may_invite=False)
+        sentences = _introduction(checkout, may_invite=False)
+        introduction = " ".join(sentences.values())
         room = MAX_HINT_BYTES - len(introduction.encode()) - handoff.MAX_BYTES
         own_rules = rules_in(checkout, rules, refresh=checkout is checkouts[0])
         reminder = _rules_and_traps_hint(own_rules, traps, room)
         for_subagents = _rules_and_traps_hint(own_rules, traps, MAX_HINT_BYTES)
-        yield checkout, replace(reminder, text=_join_lines(introduction, reminder.text)), for_subagents.text
+        for_sessions = replace(reminder, text=_join_lines(introduction, reminder.text), also=list(sentences))
+        yield checkout, for_sessions, for_subagents.text
 
 
 def top_traps(project: Project, count: int = MAX_TRAPS) -> list[Trap]:
     """Return the few active traps that most sessions have met."""
+    if not bulk.has_row(Trap, "project_id = %s AND sessions >= %s", project.pk, known_errors.MIN_SESSIONS):
+        return []
     candidates = list(known_errors.active_traps(project)[:CANDIDATE_TRAPS])
     return list(islice(known_errors.distinct_traps(candidates), count))
 
 
-def _introduction(checkout: Checkout, may_invite: bool) -> str:
-    """Return the hint's first line, which says whether there is history to search and whether the team shares."""
+def _introduction(checkout: Checkout, may_invite: bool) -> dict[str, str]:
+    """Return the sentences of the hint's first line, by name: whether there is history, and whether the team shares."""
     project = checkout.project
-    parts = []
+    sentences = {}
     if (
-        Memory.objects.filter(project=project, status=Memory.Status.ACTIVE).exists()
+        bulk.has_row(Memory, "project_id = %s AND status = %s", project.pk, Memory.Status.ACTIVE)
         or records.project_sessions(project.pk).exists()
         or (checkout.root / ARCHIVE_FOLDER).is_dir()
     ):
-        parts.append(HISTORY)
+        sentences["history"] = HISTORY
     if project.sharing:
         if team_files.team_shares(checkout.root) is not False:
-            parts.append(SHARING)
+            sentences["sharing"] = SHARING
     elif may_invite and not project.invited and team_files.team_shares(checkout.root):
         # If several sessions start together, only one of them changes the row.
         is_first = Project.objects.filter(pk=project.pk, invited=False).update(invited=True)
         if is_first:
-            parts.append(INVITATION)
-    return " ".join(parts)
+            sentences["invitation"] = INVITATION
+    return sentences
 
 
 def _rules_and_traps_hint(rules: list[Memory], traps: list[Trap], room: int) -> Hint:

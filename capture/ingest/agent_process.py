@@ -3,17 +3,12 @@
 While no server answers, this runs as a process of its own, so it does not import Django.
 """
 
-import os
-import time
-from contextlib import suppress
-
 from capture.client import agent_environment
 from capture.client.agent_environment import OPTION, PROGRAM, WITHHELD
-from capture.client.agent_process import FOLDER, IDENTITY
+from capture.client.agent_process import IDENTITY
 from memories.system import process_details
 
 NO_VALUE = "-"  # for a flag at the end of the command line
-KEEP_SECONDS = 3600  # a session that goes on for longer just asks again
 
 
 def describe_agent(data_dir: str, agent: str, pid: int) -> dict[str, str]:
@@ -57,10 +52,3 @@ def _options(arguments: list[str]) -> dict[str, str]:
         if equals:
             options[f"{OPTION}{flag} {key.strip()}"] = setting.strip()
     return options
-
-
-def delete_old_descriptions(data_dir: str) -> None:
-    with suppress(OSError):
-        for entry in list(os.scandir(os.path.join(data_dir, FOLDER))):
-            if abs(time.time() - entry.stat().st_mtime) > KEEP_SECONDS:
-                os.unlink(entry)

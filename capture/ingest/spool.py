@@ -17,9 +17,9 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from capture.client import hook
+from capture.client import hook, session_files
 from capture.evidence import intake, locations
-from capture.ingest import agent_process, transcript_files
+from capture.ingest import transcript_files
 from capture.models import Provider, Session, Transcript
 from capture.providers import calls, interface
 from capture.providers.failures import AccountUnavailable
@@ -35,6 +35,7 @@ from memories.text.strings import printable
 MAX_NOTE_BYTES = 256 << 10
 MAX_PROCESS_CHARS = 100
 ABANDONED_SECONDS = 3600  # after this, no hook is still writing a draft
+SESSION_FILE_SECONDS = 24 * 3600  # a session that goes on for longer does without
 REBUILD_MARGIN_SECONDS = 24 * 3600  # a session can end long after its transcript was last written
 LOST_NOTE_SECONDS = 30 * 24 * 3600  # by then, Claude Code has deleted the transcript
 CLOSING_EVENTS = ("SessionEnd", "PreCompact")
@@ -80,8 +81,16 @@ def take_notes() -> list[int] | None:
         path.unlink(missing_ok=True)
     if not had_notes:
         return None
-    agent_process.delete_old_descriptions(str(settings.DATA_DIR))
+    _delete_old_session_files()
     return closing
+
+
+def _delete_old_session_files() -> None:
+    for folder in (session_files.AGENT_PROCESSES, session_files.LATE_HINTS):
+        with suppress(OSError):
+            for entry in list(os.scandir(settings.DATA_DIR / folder)):
+                if abs(time.time() - entry.stat().st_mtime) > SESSION_FILE_SECONDS:
+                    os.unlink(entry)
 
 
 def _watch_session(note: Note) -> Session | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from capture.models import Provider, Session
 from capture.providers import accounts, conditions, installations, interface
 from capture.providers.accounts import Account
-from capture.providers.failures import AccountUnavailable
+from capture.providers.failures import AccountUnavailable, State
 from capture.registry import AGENTS
 
 
@@ -24,9 +24,7 @@ def available_routes(session: Session) -> list[Route]:
     if own and not own.is_default:
         return _own_route_only(own, session)
 
-    candidates = [own] if own else []
-    if not own or own.may_fail_over:
-        candidates += _other_default_accounts(session.agent)
+    candidates = _candidate_accounts(session, own)
     if not candidates:
         raise AccountUnavailable("No agent has a default account, and this work ran under none of the others.")
 
@@ -58,10 +56,29 @@ def can_distil(session: Session) -> bool:
     return bool(routes)
 
 
+def can_distil_later(session: Session) -> bool:
+    """Return whether this process has all that a session needs, but for the end of a cooldown or of the day."""
+    with suppress(AccountUnavailable):
+        for account in _candidate_accounts(session, accounts.session_account(session)):
+            provider = account.provider()
+            is_connected = installations.is_home_allowed(account.agent, account.home)
+            if is_connected and installations.provider_program(provider) and provider.state != State.SIGNED_OUT:
+                accounts.account_environment(account, session)  # raises if a credential is missing
+                return True
+    return False
+
+
 def record_wait_reason(session: Session, reason: str) -> None:
     if session.waits_because != reason:
         session.waits_because = reason
         Session.objects.filter(pk=session.pk).update(waits_because=reason)
+
+
+def _candidate_accounts(session: Session, own: Account | None) -> list[Account]:
+    candidates = [own] if own else []
+    if not own or own.may_fail_over:
+        candidates += _other_default_accounts(session.agent)
+    return candidates
 
 
 def _other_default_accounts(own_agent: str) -> list[Account]:

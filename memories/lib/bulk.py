@@ -48,6 +48,10 @@ def select_rows(model: type[M], fields: tuple[str, ...], condition: str, *values
     return rows
 
 
+def has_row(model: type[Model], condition: str, *values: object) -> bool:
+    return bool(select_rows(model, ("id",), f"{condition} LIMIT 1", *values))
+
+
 @caches.memoize(CACHED_LAYOUTS)
 def _select_plan(model: type[Model], names: tuple[str, ...]) -> tuple[str, list[str], Converters]:
     """Return the SELECT for these fields, each column's attribute name, and how to convert those that need it."""

@@ -17,6 +17,7 @@ from django.db.models import Model, QuerySet
 from filelock import FileLock, Timeout
 
 from memories.lib import caches
+from memories.system import processes
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
@@ -68,6 +69,11 @@ def hold_lock(name: str, timeout: float = WAIT_FOREVER) -> Iterator[bool]:
         yield True
     finally:
         lock.release()
+
+
+def is_any_lock_held() -> bool:
+    """Return whether some job is under way, in this process or another."""
+    return any(processes.is_file_locked(str(path)) for path in settings.DATA_DIR.glob("locks/*"))
 
 
 def queue_task(task: Any, *args: int, delay: float = 0) -> None:

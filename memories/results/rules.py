@@ -1,20 +1,24 @@
 """The user's own standing rules. Coworkers' are left out, since anyone who can commit can write a shared line."""
 
-from django.db.models import Count
-
 from memories.branches import visibility
+from memories.lib import bulk
 from memories.models import Checkout, Memory, Origin, Project
 from memories.results import memory_rows
 from memories.versions import duplicates
 
+OWN_RULES = """
+    id IN (
+        SELECT id FROM memories_memory WHERE project_id = %s AND rule AND origin = %s
+        UNION SELECT id FROM memories_memory WHERE everywhere AND rule
+    )
+    ORDER BY (SELECT count(DISTINCT session) FROM memories_source WHERE memory_id = memories_memory.id) DESC,
+        created_at DESC, id DESC
+"""
+
 
 def standing_rules(project: Project) -> list[Memory]:
     """Return the user's rules for a project and for everywhere, those that they had to repeat most often first."""
-    here = Memory.objects.filter(project=project.pk, rule=True, origin=Origin.LOCAL).values("pk")
-    everywhere = Memory.objects.filter(everywhere=True, rule=True).values("pk")
-    own = Memory.objects.filter(pk__in=here.union(everywhere))
-    counted = own.annotate(times_said=Count("sources__session", distinct=True))
-    ranked = counted.order_by("-times_said", "-created_at", "-pk")
+    ranked = bulk.select_rows(Memory, (), OWN_RULES, project.pk, Origin.LOCAL)  # a hook is waiting
     # Filtered here: with the status in the query, SQLite walks all the project's memories.
     return [rule for rule in ranked if rule.status == Memory.Status.ACTIVE]
 

@@ -47,6 +47,12 @@ def has_process_ended(identity: str) -> bool:
         return False
 
 
+def is_process_running(identity: str) -> bool:
+    """Return whether the process that `process_identity` named still runs. False if that cannot be known."""
+    is_comparable = identity.startswith(f"{processes.pid_namespace()} ") and FINGERPRINT in identity
+    return is_comparable and not has_process_ended(identity)
+
+
 def command_line(process: psutil.Process, name: str) -> tuple[str, list[str]]:
     """Return the process's program and arguments. Both are empty unless the program is called after `name`."""
     called_as, *arguments = process.cmdline() or [""]

@@ -22,9 +22,28 @@ def is_file_locked(path: str) -> bool:
     """Return whether some process holds an exclusive `flock` on the file. A missing file is not locked."""
     import fcntl  # not at the top: on Windows, Pilot must get as far as saying "use WSL"
 
+    return _is_lock_refused(path, fcntl.LOCK_SH)
+
+
+def hold_shared_lock(path: str) -> None:
+    """Hold a shared `flock` on the file until this process ends, however it does."""
+    import fcntl
+
+    fcntl.flock(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600), fcntl.LOCK_SH)
+
+
+def has_shared_lock(path: str) -> bool:
+    import fcntl
+
+    return _is_lock_refused(path, fcntl.LOCK_EX)
+
+
+def _is_lock_refused(path: str, kind: int) -> bool:
+    import fcntl
+
     try:
         with open(path, "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(file, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
     except OSError:
@@ -78,6 +97,12 @@ def child_exit_status(pid: int) -> int | None:
     """Return a child's wait status, which is 0 for success, or None while it is still running."""
     exited, status = os.waitpid(pid, os.WNOHANG)
     return status if exited else None
+
+
+def wait_for_child(pid: int) -> int:
+    """Return a child's wait status, which is 0 for success, once it has ended."""
+    _, status = os.waitpid(pid, 0)
+    return status
 
 
 def kill_process(pid: int) -> None:

@@ -132,7 +132,7 @@ def _handle_message(api: ApiClient, line: bytes, pending: PendingCalls) -> None:
     else:
         _write(_response(message["id"], answer_request(api, method, params)))
         if method in HANDSHAKE_METHODS:
-            _send_credentials(api)
+            _announce_agent(api)
 
 
 def _answer_batch(api: ApiClient, messages: list[object]) -> None:
@@ -160,10 +160,13 @@ def _start_call(api: ApiClient, request_id: object, params: Json, pending: Pendi
     pending.start(call, respond)
 
 
-def _send_credentials(api: ApiClient) -> None:
-    """Give the server this session's account variables, with which it distils the session later."""
+def _announce_agent(api: ApiClient) -> None:
+    """Keep the server from leaving, and give it the account variables with which it distils this session later."""
     if excluded_folders.is_excluded(api.data, api.cwd):
         return
+    if api.agent != api_client.ANY_CLIENT:  # an editor runs for days, and has no hooks that need a quick answer
+        with suppress(OSError):
+            processes.hold_shared_lock(os.path.join(api.data, server.AGENTS_LOCK_FILE))
     with suppress(OSError):
         environment = agent_process.find_agent(api.data, api.agent).environment()
         server.send_credentials(api.data, environment, api.agent, cwd=api.cwd)

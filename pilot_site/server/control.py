@@ -16,6 +16,7 @@ from memories.projects import listing
 from memories.projects.resolver import checkout_for
 from memories.system import process_control, processes
 from pilot_site import __version__, middleware
+from pilot_site.server import idle
 from pilot_site.storage import installation
 
 STOP_SECONDS = 15
@@ -38,13 +39,19 @@ class ServerAddress(TypedDict):
     fingerprint: NotRequired[str]
 
 
-def start_server() -> str:
-    """Make sure that a server of this version or a newer one is running, and return its sign-in link."""
+def start_server(stays: bool = False) -> str:
+    """Make sure that a server of this version or a newer one is running, and return its sign-in link.
+
+    It leaves when it is idle, unless it `stays` or the one that was running did.
+    """
     data = str(settings.DATA_DIR)
+    stays = stays or idle.stay_file().exists()
     address = server_address()
     if address and is_server_outdated(address):
         stop_server()
     server.start_and_wait(data, by_hand=True)
+    if stays:
+        idle.stay_file().touch(0o600)
     server.send_credentials(data, dict(os.environ))
     started = server.read_address(data)
     return console_link(str(started["url"]), str(started["token"]))
@@ -52,6 +59,7 @@ def start_server() -> str:
 
 def stop_server() -> bool:
     """Stop the server and wait until it has gone. Return whether one was running."""
+    idle.stay_file().unlink(missing_ok=True)  # a server that has to be killed leaves it behind
     deadline = time.monotonic() + server.START_SECONDS
     # A server that is still starting holds the lock, but has not published its process id yet.
     while server.is_data_folder_locked(str(settings.DATA_DIR)):

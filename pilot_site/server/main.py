@@ -29,7 +29,7 @@ from memories.models import Counter
 from memories.system import processes
 from memories.system.heap import Heap
 from pilot_site import __version__, middleware, tasks
-from pilot_site.server import control
+from pilot_site.server import control, idle
 from pilot_site.server.control import ServerAddress
 from pilot_site.server.watchdog import ServerLock, Watchdog
 from pilot_site.storage import data_folder, installation, repair, task_queue
@@ -41,6 +41,7 @@ ANY_PORT = 0
 LAST_PORT = "last_port"  # a counter
 WEB_THREADS = 4
 IDLE_POLL_SECONDS = 30
+FIRST_EXCHANGE_SECONDS = 2
 MAX_BODY_BYTES = 256 << 20
 MAX_HEADER_BYTES = 1 << 20
 WORKERS = 4  # synthesis, vectors and a large import can each keep one busy
@@ -55,27 +56,34 @@ class EmbeddedConsumer(Consumer):  # type: ignore[misc]
         """Install none, since the server handles signals itself."""
 
 
-def run_server(port: int | None, announce: Callable[[str], None]) -> None:
-    """Serve until a signal stops it, and call `announce` with the sign-in link once requests can be made.
+def run_server(port: int | None, announce: Callable[[str], None], stays: bool) -> None:
+    """Serve until a signal stops it or, unless it `stays`, until it is idle.
 
-    With no port, it takes the usual one or else any that is free. It raises Conflict if another server is running.
+    It calls `announce` with the sign-in link once requests can be made. With no port, it takes the usual one or else
+    any that is free. It raises Conflict if another server is running.
     """
     data_folder.make_folders()
     lock = ServerLock()
     try:
+        if stays:
+            idle.stay_file().touch(0o600)
         data_folder.prepare_data_folder()
         repair.repair_essential_files()
         launchers.refresh_launchers()
         exchange.settle_if_copied()
         _limit_heap()
-        _serve(lock, _listen(port), announce)
+        was_idle = _serve(lock, _listen(port), announce)
     finally:
+        if not _restart_requested.is_set():
+            idle.stay_file().unlink(missing_ok=True)
         lock.release()
-    if _restart_requested.is_set():
+    is_wanted_again = was_idle and (settings.DATA_DIR / server.WANTED_FILE).exists()
+    if _restart_requested.is_set() or is_wanted_again:
         server.spawn_server(str(settings.DATA_DIR))
 
 
-def _serve(lock: ServerLock, listener: socket.socket, announce: Callable[[str], None]) -> None:
+def _serve(lock: ServerLock, listener: socket.socket, announce: Callable[[str], None]) -> bool:
+    """Return, once the server has stopped, whether it left because it was idle."""
     _, port = listener.getsockname()
     url = f"http://{HOST}:{port}"
     if port != PORT:
@@ -123,6 +131,7 @@ def _serve(lock: ServerLock, listener: socket.socket, announce: Callable[[str], 
             transcript_cursors.read_new_evidence()  # so that the hooks' files tell how the last session ended
             saved_hints.save_hook_files()
             exchange.write_now(exchange.LAST_WORD_SECONDS)
+    return watchdog.is_leaving
 
 
 def _listen(port: int | None) -> socket.socket:
@@ -143,10 +152,18 @@ def _start_workers() -> EmbeddedConsumer:
     HUEY.pre_execute()(jobs.before_task)
     autodiscover_modules("tasks")
     jobs.serving.set()
+    _exchange_before_answering()
     tasks.queue_due_work(everywhere=True)
     consumer = EmbeddedConsumer(HUEY, workers=WORKERS, worker_type="thread", max_delay=1, backoff=1.5)
     consumer.start()
     return consumer
+
+
+def _exchange_before_answering() -> None:
+    """Have the other machines' sessions in the first opening note. A long exchange goes on in the background."""
+    thread = threading.Thread(target=tasks.exchange_with_machines.call_local, daemon=True)
+    thread.start()
+    thread.join(FIRST_EXCHANGE_SECONDS)
 
 
 def _stop_on_signals() -> None:

@@ -1,4 +1,4 @@
-"""The server's hold on its data folder, and the thread that checks each second that it still has one.
+"""The server's hold on its data folder, and the thread that checks each second that it still has one, and a use.
 
 The watchdog is a thread and not a task, since the queue is among the files that it puts back. The sweep repairs the
 other small files, within a minute.
@@ -15,16 +15,18 @@ from django.conf import settings
 from django.dispatch import Signal
 from filelock import FileLock, Timeout
 
+from capture.client import server
 from memories.lib import files, jobs
 from memories.lib.errors import Conflict
 from memories.system import processes
 from pilot_site import tasks
-from pilot_site.server import control
+from pilot_site.server import control, idle
 from pilot_site.server.control import ServerAddress
 from pilot_site.storage import task_queue
 
 CHECK_SECONDS = 1.0
 CHECKS_IN_A_MINUTE = 60
+GRACE_SECONDS = 2.0  # for the request of a client that read the address just before it was withdrawn
 LOCK_SECONDS = 0.2  # clients test the lock by taking it for an instant
 ALREADY_RUNNING = "Pilot is running already. `pilot-memory open` opens it, and `pilot-memory stop` stops it."
 
@@ -82,13 +84,14 @@ class ServerLock:
 
 
 class Watchdog(threading.Thread):
-    """Restores the lock, the address and the queue, and stops the server if it has lost its history or its lock."""
+    """Restores the lock, the address and the queue, and stops a server that is idle or has lost its history or lock."""
 
     def __init__(self, lock: ServerLock) -> None:
         super().__init__(name="watchdog", daemon=True)
         self.lock = lock
         self.history_inode = files.inode_number(settings.HISTORY_FILE)
         self.queue_signature = ""
+        self.is_leaving = False
 
     def run(self) -> None:
         for checks in count():
@@ -102,11 +105,35 @@ class Watchdog(threading.Thread):
             try:
                 self.lock.renew()
                 self.repair_queue()
+                if idle.may_leave() and self.leave():
+                    return
             except Conflict:
                 _stop_server("The lock was deleted, and another server has started")
                 return
             except Exception:  # such as a full disk, which may have room by the next check
-                logger.exception("Could not repair the data folder")
+                logger.exception("Could not check the data folder")
+
+    def leave(self) -> bool:
+        """Write what is due and stop the server, unless a request comes meanwhile. Return whether it stops.
+
+        The address goes first, so that no request is cut off. A client that finds none waits for the next server.
+        """
+        try:
+            tasks.write_before_leaving()
+        except Exception:  # such as a full disk; the next server tries again
+            logger.exception("Could not write all that was due")
+        address = self.lock.address
+        (settings.DATA_DIR / server.WANTED_FILE).unlink(missing_ok=True)
+        self.lock.unpublish()
+        if jobs.stopping.wait(GRACE_SECONDS):
+            return True
+        if address and not idle.is_quiet():
+            self.lock.publish(address)
+            return False
+        logger.info("Pilot is idle, and leaves until it is needed")
+        self.is_leaving = True
+        processes.signal_self(signal.SIGTERM)
+        return True
 
     def has_history(self) -> bool:
         """Return whether the history is still the file that the server opened. Writes to a deleted one are lost."""

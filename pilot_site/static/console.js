@@ -1,5 +1,5 @@
 // Comfort only: every page works without this.
-const SERVER_GONE = "Pilot's server does not answer, so this page may be out of date. Run `pilot-memory open`.";
+const SERVER_GONE = "Pilot's server does not answer, so this page may be out of date. It leaves when idle, and `pilot-memory open` brings it back.";
 
 // Shows, replaces or, with no text, removes a banner that stays in view. Backticks mark code.
 function showWarning(id, text) {
@@ -16,6 +16,17 @@ function showWarning(id, text) {
 }
 
 document.documentElement.classList.add("has-script");
+
+// Typing is use too, or the server would leave while a long text is being written
+{
+  const EVERY_MS = 5 * 60 * 1000;
+  let toldAt = Date.now();
+  document.addEventListener("input", () => {
+    if (Date.now() - toldAt < EVERY_MS) return;
+    toldAt = Date.now();
+    fetch(location.href, { method: "HEAD", headers: { "X-Pilot-Poll": "1" } }).catch(() => {});
+  });
+}
 
 // Searching as one types
 {

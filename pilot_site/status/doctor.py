@@ -25,7 +25,7 @@ from memories.index import embedding, index_file
 from memories.lib.errors import Refused
 from memories.models import Checkout, Project
 from memories.sharing import team_files
-from pilot_site.server import control
+from pilot_site.server import control, idle
 from pilot_site.status import health, overview
 from pilot_site.storage import data_folder, task_queue
 
@@ -120,7 +120,7 @@ def _check_server() -> Check:
         return Check("Server", FAULT, "It does not answer.", RESTART_REMEDY)
     if not _wait_for(task_queue.is_queue_valid):
         return Check("Server", FAULT, "Its queue is damaged, so no background work is done.", RESTART_REMEDY)
-    return Check("Server", OK, f"Running at {address['url']}.")
+    return Check("Server", OK, f"Running at {address['url']}, {idle.describe_lifetime()}.")
 
 
 def _wait_for(condition: Callable[[], object]) -> bool:

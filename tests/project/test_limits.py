@@ -20,9 +20,13 @@ CONSTANTS = {
     "How long prompts and replies wait": "capture.evidence.bounds.MESSAGE_MINUTES",
     "A hook's wait for a hint": "capture.client.hook.WAIT_SECONDS",
     "The same at a session's start": "capture.client.hook.START_HINT_SECONDS",
-    "The same if the server was down, and a handoff may be due": "capture.client.hook.HANDOFF_SECONDS",
+    "The same for a server that is starting: at the first prompt, or if a handoff may be due": (
+        "capture.client.hook.COLD_START_SECONDS"
+    ),
     "A hook's wait to learn how its agent was started": "capture.client.agent_process.SERVER_SECONDS",
     "The same again, if no server answers": "capture.client.agent_process.HELPER_SECONDS",
+    "Quiet after which the server leaves": "pilot_site.server.idle.QUIET_SECONDS",
+    "A starting server's wait for its first exchange": "pilot_site.server.main.FIRST_EXCHANGE_SECONDS",
     "Wait before a line on an idle branch is written again": "memories.sharing.line_locations.IDLE_DAYS",
     "A prompt or reply, as head and tail": "capture.events.factory.MESSAGE_CHARS",
     "A failed command's output": "capture.events.factory.FAILURE_CHARS",

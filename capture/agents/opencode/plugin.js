@@ -123,7 +123,7 @@ export const Pilot = async ({ client }) => {
       const prompt = typed.map((part) => part.metadata?.pilotTyped ?? part.text).join("\n")
       const openingNotice = session.opening === undefined ? await start(session, "startup") : ""
       if (session.isSubagent) return
-      const { hint, notice } = await tell(session, "UserPromptSubmit", { prompt })
+      const { hint, notice } = await tell(session, "UserPromptSubmit", { prompt }, START_AND_END_MS) // the first may wait
       addText(message, parts, hint, { synthetic: true })
       addText(message, parts, `${openingNotice} ${notice}`.trim(), { ignored: true })
     },

@@ -31,7 +31,7 @@ class Command(PilotCommand):
         if options["inside"]:
             data_folder.prepare_data_folder()
             demo.create_sample_project(options["inside"])
-            main.run_server(0, self.announce)
+            main.run_server(0, self.announce, stays=True)
             return
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with tempfile.TemporaryDirectory(prefix="pilot-demo-") as folder:

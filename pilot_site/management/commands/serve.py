@@ -18,7 +18,7 @@ class Command(PilotCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         try:
-            main.run_server(options["port"], self.announce)
+            main.run_server(options["port"], self.announce, stays=not options["background"])
         except Conflict:
             if not options["background"]:
                 raise

@@ -8,7 +8,7 @@ from memories import render
 from memories.lib import files
 from memories.management.base import PilotCommand, add_json_option
 from memories.text.strings import plural
-from pilot_site.server import control
+from pilot_site.server import control, idle
 from pilot_site.status import overview, sync_report
 
 MIB = 1 << 20
@@ -45,7 +45,7 @@ def _format_time(moment: str | None) -> str:
 def _status_rows(report: overview.Report) -> Iterator[Row]:
     yield "Status", "{headline}. {explanation}".format(**report).strip()
     if report["server"]:
-        yield "Server", f"running at {report['server']['url']}"
+        yield "Server", f"running at {report['server']['url']}, {idle.describe_lifetime()}"
     else:
         yield "Server", "not running; it starts on demand"
     yield from _storage_rows(report)

@@ -218,7 +218,7 @@ def test_with_the_server_down_the_saved_hints_are_given(pilot, fire, served, eve
 def test_a_start_waits_for_the_server_if_the_last_session_here_was_left_open(pilot, fire, served, monkeypatch):
     served.is_up = False
     monkeypatch.setattr(server, "start_in_background", lambda data: setattr(served, "is_up", True))
-    monkeypatch.setattr(hook, "HANDOFF_SECONDS", 60)
+    monkeypatch.setattr(hook, "COLD_START_SECONDS", 60)
     left_open = {"session": "s0", "is_open": True, "until": 1e12}
     (pilot.data / "handoffs.json").write_text(json.dumps({str(pilot.home): left_open}))
     assert fire("SessionStart") == "A hint"

@@ -57,7 +57,7 @@ def test_a_subagent_is_told_the_rules_while_the_server_is_down(pilot, project, r
 
     location = client_hints.GitLocation(str(project.folder))
 
-    assert UV in client_hints.saved_start_hint(str(pilot.data), location, saved_hints.SUBAGENT_PREFIX)
+    assert UV in client_hints.saved_start_hint(str(pilot.data), location, saved_hints.SUBAGENT_PREFIX).text
 
 
 def test_a_rule_must_cite_the_user(project):

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from capture.client import agent_process, hook
+from capture.client import agent_process, hook, session_files
 from capture.models import Session
 from capture.registry import OPTION, PROGRAM, WITHHELD
 from memories.system import processes
@@ -207,7 +207,17 @@ def test_a_token_that_the_agent_hides_from_its_hook_is_known_to_exist(pilot, sta
 
 def test_what_was_saved_of_a_process_is_deleted_in_time(pilot, start):
     start("codex").fire("Stop")
-    [saved] = (pilot.data / agent_process.FOLDER).iterdir()
+    [saved] = (pilot.data / session_files.AGENT_PROCESSES).iterdir()
     os.utime(saved, (0, 0))
     pilot.cli("flush")
     assert not saved.exists()
+
+
+def test_a_new_sessions_agent_is_looked_at_only_by_its_next_hook(pilot, start, corp):
+    agent = start("codex", "--profile", "corp")
+    agent.payload["source"] = "startup"
+    agent.fire("SessionStart")
+    assert PROGRAM not in noted(pilot)
+    agent.fire("UserPromptSubmit").kill()
+    pilot.cli("flush")
+    assert went_to_corp(pilot)

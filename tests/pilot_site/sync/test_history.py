@@ -1,3 +1,7 @@
+import subprocess
+
+import pytest
+
 from capture.models import Evidence, Session, Trap
 from capture.traps import known_errors
 from tests.support.machine import claude_lines
@@ -93,3 +97,17 @@ def test_the_last_choice_about_a_trap_holds_on_both(pilot, fleet, desk):
     assert laptop.hint(ERROR) == ""
     known_errors.dismiss_trap(Trap.objects.get(), False)
     assert "python3" in Project(pilot, fleet.carry_to("desk")).hint(ERROR)
+
+
+@pytest.mark.slow
+def test_a_server_has_exchanged_before_its_first_opening_note(pilot, fleet, desk, capture):
+    laptop = fleet.carry_to("laptop")
+    fleet.use("desk")
+    record(pilot, capture, desk, *WORK, LIMIT)
+    fleet.sync()
+    fleet.use("laptop")
+    with subprocess.Popen(pilot.command("serve"), stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+        _, note = pilot.http("POST", "/context", {"cwd": laptop, "agent": "other", "session": "new"})
+        server.terminate()
+    assert GOAL in note["text"]

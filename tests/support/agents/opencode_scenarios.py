@@ -97,13 +97,12 @@ def handoff_between_machines():
 
     pilot("disconnect", "opencode")
     laptop("connect", "opencode")
-    laptop("share", "off")  # so that it knows the clone, for which it then saves hints while its server is down
+    laptop("sync", exchange)
     write = {"tool": "Write", "input": {"file_path": str(SHOP / "refunds.sql"), "content": "-- refunds"}}
     model.steps[:] = [*NOTHING, {"text": "Step 1 of 3: the table."} | write, {"fail": "credit", "repeat": True}]
     run("claude", "-p", "Implement partial refunds", "--allowedTools", "Write", check=False)
     eventually(lambda: bodies(SYNTHESIS))
     pilot("sync", exchange)
-    laptop("sync", exchange)
 
     model.steps[:] = [NO_FINDINGS]
     opening = {"tool": "pilot_get_observations", "input": {"ids": ["s1"]}}
