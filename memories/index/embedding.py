@@ -1,6 +1,7 @@
 """Loads and runs the model that turns text into vectors. Search goes on by words while it is missing."""
 
 import logging
+import mmap
 import platform
 import re
 import threading
@@ -37,11 +38,29 @@ Vector = NDArray[np.float32]
 logger = logging.getLogger(__name__)
 
 
+class TokenTable:
+    """Half of the model's weights, of which a text needs a few rows. They are read from the file, and not copied."""
+
+    def __init__(self, weights: Path) -> None:
+        from onnxruntime import OrtValue
+
+        with open(weights, "rb") as file:
+            self.mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        shape = (model_files.TOKEN_TABLE_ROWS, DIMENSIONS)
+        rows: NDArray[np.uint8] = np.ndarray(shape, np.uint8, self.mapping, model_files.TOKEN_TABLE_OFFSET)
+        self.value = OrtValue.ortvalue_from_numpy(rows)
+
+    def release_rows(self) -> None:
+        """Leave the rows that were read to the system's cache of files."""
+        self.mapping.madvise(mmap.MADV_DONTNEED)
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     name: str
     tokenizer: Any
     session: Any
+    token_table: TokenTable
 
     def embed(self, text: str) -> Vector:
         # One text at a time: in a batch, a quantized model's result depends on the other texts.
@@ -52,6 +71,7 @@ class Model:
             "token_type_ids": np.zeros_like(tokens),
         }
         outputs = self.session.run(None, inputs)
+        self.token_table.release_rows()
         [token_vectors] = outputs[0]
         vector: Vector = token_vectors.mean(axis=0)
         return vector / np.linalg.norm(vector)
@@ -163,8 +183,10 @@ def _load_files(weights: Path, vocabulary: Path) -> Model:
     options.enable_cpu_mem_arena = False
     options.enable_mem_pattern = False  # which it would keep for each length of text
     options.log_severity_level = LOG_ONLY_FATAL
+    token_table = TokenTable(weights)
+    options.add_initializer(model_files.TOKEN_TABLE, token_table.value)
     session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-    return Model(model_name(), tokenizer.compile(), session)
+    return Model(model_name(), tokenizer.compile(), session, token_table)
 
 
 @caches.memoize(1)

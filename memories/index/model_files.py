@@ -25,6 +25,10 @@ SHA256 = {
     "tokenizer.json": "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
 }
 FILES = tuple(SHA256)
+# The table with a row of bytes for each token, and where it lies in that revision's weights.
+TOKEN_TABLE = "embeddings.word_embeddings.weight_quantized"
+TOKEN_TABLE_OFFSET = 288_599
+TOKEN_TABLE_ROWS = 30_522
 
 FAILURE_FILE = "model-failure.txt"
 MAX_FAILURE_BYTES = 16 << 10

@@ -1,8 +1,10 @@
 """When documents get their vectors: in a command, in the server, and after the model has changed."""
 
+from dataclasses import replace
+
 import pytest
 
-from memories.index import embedding, index_file, indexer, vectors
+from memories.index import embedding, index_file, indexer, model_files, vectors
 from memories.lib import caches
 from memories.models import Project
 
@@ -63,3 +65,14 @@ def test_only_the_first_keywords_of_a_reply_are_embedded(pilot, shop, model):
     pilot.cli("reindex")
     stored = index_file.connect_to_index().execute("SELECT count(*), count(DISTINCT vector) FROM vectors")
     assert stored.fetchone() == (2, 1)
+
+
+def test_the_model_gives_the_vectors_of_the_published_file(model):
+    import onnxruntime
+
+    ours = embedding.load_model()
+    weights, _ = model_files.cached_files()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    plain = replace(ours, session=onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"]))
+    assert ours.embed(BILLED_TWICE).tolist() == plain.embed(BILLED_TWICE).tolist()
