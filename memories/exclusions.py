@@ -80,6 +80,9 @@ class ExclusionList(BaseModel):
     past: list[Exclusion] = []
 
 
+NO_EXCLUSIONS = ExclusionList(entries=[])  # made once, since each line of a transcript asks
+
+
 class SeenWorktree(BaseModel):
     """A line of WORKTREES_FILE."""
 
@@ -224,7 +227,7 @@ def _current_list() -> ExclusionList:
     list_signature = files.file_signature(f"{data_dir}/{LIST_FILE}")
     spare_signature = files.file_signature(f"{data_dir}/{SPARE_FILE}")
     if not list_signature and not spare_signature:
-        return ExclusionList(entries=[])
+        return NO_EXCLUSIONS
     worktrees_signature = files.file_signature(f"{data_dir}/{WORKTREES_FILE}")
     return _load_list(data_dir, list_signature, spare_signature, worktrees_signature)
 

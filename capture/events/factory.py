@@ -156,15 +156,22 @@ def is_small_talk(row: Evidence) -> bool:
 
 def shell_call(command: str, unsandboxed: bool = False) -> ToolCall | None:
     """Return the call for a shell command, unless the command runs Pilot or only handles memory files."""
-    bare = shell_commands.without_quoted_text(command)
-    if not command.strip() or shell_commands.runs_pilot(bare):
+    kind = _shell_kind(command)
+    if not kind:
         return None
-    # `cat AGENTS.md && pytest` is about more than memory.
-    if _names_memory_file(command) and shell_commands.only_handles_files(bare):
-        return None
-    kind = "read" if shell_commands.is_read_only(bare) else "command"
     text = PROMPT_SIGN + _redact_and_clip(command, COMMAND_CHARS)
     return ToolCall(kind, text, [], unsandboxed)
+
+
+def _shell_kind(command: str) -> str:
+    """Return the kind of evidence that a shell command makes, or "" if it is not kept."""
+    bare = shell_commands.without_quoted_text(command)
+    if not command.strip() or shell_commands.runs_pilot(bare):
+        return ""
+    # `cat AGENTS.md && pytest` is about more than memory.
+    if _names_memory_file(command) and shell_commands.only_handles_files(bare):
+        return ""
+    return "read" if shell_commands.is_read_only(bare) else "command"
 
 
 def read_call(tool: str, subject: str, paths: list[str]) -> ToolCall | None:
@@ -234,10 +241,10 @@ def tool_event(identity: str, call: ToolCall, output: str, failed: bool | None) 
 
 def command_own_output(command: str, output: str) -> str:
     """Return the part of an output that the command itself wrote. A file that it printed may have any error in it."""
-    call = shell_call(command)
-    if not call:
+    kind = _shell_kind(command)
+    if not kind:
         return ""
-    prints_files = call.kind == "read" and shell_commands.PRINTING.search(command)
+    prints_files = kind == "read" and shell_commands.PRINTING.search(command)
     if prints_files or shell_commands.VIEWING.fullmatch(command):
         return shell_commands.read_command_errors(command, output)
     return output

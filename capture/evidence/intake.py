@@ -11,7 +11,7 @@ from capture.events.factory import Event
 from capture.evidence import bounds, erasure_log
 from capture.evidence.locations import EventLocator
 from capture.models import Evidence, Seen, Session, digest_of
-from memories.lib import jobs
+from memories.lib import bulk, jobs
 from memories.models import Change, Checkout, Counter, Memory, Retraction
 from memories.text.strings import printable
 
@@ -110,7 +110,7 @@ def store_evidence(session: Session, rows: Sequence[Evidence], bring_back: bool 
         for row in added:
             row.session = session
             row.minute = minute
-        Evidence.objects.bulk_create(added)
+        bulk.create_rows(added)
         Change.record(session.project_id, "evidence", [row.pk for row in added])
         _extend_session(session, added)
         if any(row.state in Evidence.WAITING for row in added):

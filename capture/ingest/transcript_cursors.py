@@ -112,7 +112,7 @@ def read_in_steps(transcript: Transcript) -> Iterator[list[Evidence]]:
                 is_harmless = reader.NO_PROMPT.search(entry.start) and not entry.has_private_tag
                 _skip_line(transcript, entry.cause, may_be_prompt=not is_harmless)
             else:
-                events += _read_line(transcript, reader, entry)
+                events += _read_line(transcript, path, reader, entry)
             if len(events) >= STEP_EVENTS or offset == read_before:
                 yield _step_evidence(transcript, events)
                 events = []
@@ -206,14 +206,14 @@ def _open_cursor(transcript: Transcript, store: TranscriptStore, path: Path) -> 
     transcript.signature = ""
 
 
-def _read_line(transcript: Transcript, reader: TranscriptReader, entry: stream.Entry) -> list[Event]:
+def _read_line(transcript: Transcript, path: Path, reader: TranscriptReader, entry: stream.Entry) -> list[Event]:
     """Return the events of one line, unless they are private or touch an excluded folder."""
     session = transcript.session
     state = transcript.state
     was_private = bool(state.get("private"))
     reader.note(at=entry.get("timestamp"))
     try:
-        reader.inline_outputs(entry, Path(transcript.path))
+        reader.inline_outputs(entry, path)
         scope = privacy.PathScope()
         if exclusions.current_exclusions():  # usually there are none
             open_calls = privacy.PathScope(*state.get(OPEN_CALLS_SCOPE, ()))

@@ -1,4 +1,4 @@
-"""Shortcuts past the ORM, for searches, hints, archives and the index. Everywhere else, use the ORM.
+"""Shortcuts past the ORM, for searches, hints, archives, evidence and the index. Everywhere else, use the ORM.
 
 The ORM spends several times as long as SQLite does: on building a search's small queries, and on preparing each value
 of a large insert. `benchmarks.search_speed` and `benchmarks.archives` measure those two.
