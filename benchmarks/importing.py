@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from benchmarks import common, sessions
 from tests.support.machine import ROOT, eventually
 
-SWEEP_SECONDS = 65  # a server learns of a command's import at its next sweep
+SWEEP_SECONDS = 65  # within which a server hands back the memory that it has freed
 MAX_WAIT_SECONDS = 1800
 BACKUPS = "backups"
 DATABASES = ("history.sqlite3", "index.sqlite3")
@@ -20,15 +20,17 @@ class Costs:
     words_seconds: float
     vectors_seconds: float
     vectors: int
-    server_mb: float
-    other_processes_mb: list[float]
+    busy_mb: float  # just after the last search
+    rested_mb: float
+    processes: int
     file_mb: Counter
     backup_mb: float
 
     def totals(self):
         return {
             "CPU": self.words_seconds + self.vectors_seconds,
-            "memory": self.server_mb + sum(self.other_processes_mb),
+            "memory just after searching": self.busy_mb,
+            "memory a minute later": self.rested_mb,
             "disk": self.file_mb.total(),
         }
 
@@ -56,9 +58,9 @@ def ask_questions(scratch, data, projects):
             assert common.search(scratch, project, question["question"])
 
 
-def other_processes_mb(scratch):
-    server = common.server_process(scratch)
-    return [process.memory_info().rss / 1e6 for process in scratch.processes() if process != server]
+def resident_mb(scratch):
+    """Of the server and any other process that is left."""
+    return sum(process.memory_info().rss for process in scratch.processes()) / 1e6
 
 
 def file_sizes(scratch):
@@ -88,25 +90,26 @@ def measure(scratch, data):
     for name, project in projects.items():
         common.import_history(scratch, project, data / name / "transcripts")
     words_seconds = commands_cpu_seconds() - commands_before
-    time.sleep(SWEEP_SECONDS)
     eventually(lambda: has_caught_up(scratch), MAX_WAIT_SECONDS)
     vectors_seconds = server_cpu_seconds(scratch) - server_before
 
     ask_questions(scratch, data, projects)
-    server_mb = common.server_mb(scratch)
-    others_mb = other_processes_mb(scratch)
+    busy_mb = resident_mb(scratch)
+    time.sleep(SWEEP_SECONDS)
+    rested_mb = resident_mb(scratch)
+    processes = len(scratch.processes())
     vectors = common.vectors_done(scratch)
     scratch.run("stop")
-    return Costs(words_seconds, vectors_seconds, vectors, server_mb, others_mb, file_sizes(scratch), backup_mb(scratch))
+    file_mb = file_sizes(scratch)
+    return Costs(words_seconds, vectors_seconds, vectors, busy_mb, rested_mb, processes, file_mb, backup_mb(scratch))
 
 
 def report(label, costs):
     files = ", ".join(f"{name} {size:.1f}" for name, size in sorted(costs.file_mb.items()))
-    others = costs.other_processes_mb
     print(label)
     print(f"  CPU of the commands, which store the history and index its words: {costs.words_seconds:.1f} s")
     print(f"  CPU of the server, for {costs.vectors:,} vectors and the traps: {costs.vectors_seconds:.1f} s")
-    print(f"  memory: the server {costs.server_mb:.0f} MB, and {len(others)} other processes {sum(others):.0f} MB")
+    print(f"  memory: {costs.busy_mb:.0f} MB, and {costs.rested_mb:.0f} a minute later; processes: {costs.processes}")
     print(f"  disk: {costs.file_mb.total():.1f} MB ({files}), and {costs.backup_mb:.1f} for each backup", flush=True)
 
 
