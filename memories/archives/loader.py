@@ -4,7 +4,6 @@ Lines on the default branch are *settled*, and are kept for good. A coworker's o
 checkout has them. A first read can be of many thousands of files, which is why this module uses `bulk`.
 """
 
-import hashlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from django.db.models import Q
 
 from memories.archives import serializers, signatures
 from memories.archives.serializers import AnyLine
-from memories.git import repos
+from memories.git import objects, repos
 from memories.lib import bulk, files, jobs
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
 from memories.store import lookup, writer
@@ -57,8 +56,9 @@ def find_backlog(project: Project, checkout: Checkout, repository: repos.Reposit
     on_default = None
     if tips != project.default_tips:
         read_blobs = set(ArchiveFile.objects.filter(project=project, checkout=None).values_list("signature", flat=True))
+        new_tips = set(tips.split()).difference(project.default_tips.split())
         try:
-            entries = sorted({entry for tip in tips.split() for entry in repository.tree(tip, ARCHIVE_FOLDER)})
+            entries = sorted({entry for tip in new_tips for entry in repository.tree(tip, ARCHIVE_FOLDER)})
         except repos.GitError:  # the working files can still be read
             signature = ""
         else:
@@ -89,10 +89,10 @@ def read_default_branch(backlog: Backlog) -> None:
     project = backlog.project
     for group in _in_groups([file for file in backlog.on_default if file.size <= jsonl.MAX_FILE_BYTES]):
         rows = [_new_row(project, None, file) for file in group]
-        contents = backlog.repository.blobs([file.signature for file in group])
+        contents = objects.read_files(backlog.repository, {file.signature: file.path for file in group})
         lines = []
-        for row, content in zip(rows, contents, strict=True):
-            lines += _parse_day_file(row, content)
+        for row in rows:
+            lines += _parse_day_file(row, contents[row.signature])
         _store_shared_lines(project, backlog.repository.root, lines, settled=True)
         bulk.create_rows(rows)
     if not jobs.stopping.is_set():
@@ -116,7 +116,7 @@ def read_checkout(backlog: Backlog) -> None:
             except OSError as error:
                 row.problems = [[WHOLE_FILE, error.strerror]]
                 continue
-            blob = hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()
+            blob = objects.blob_hash(content)
             if blob in problems_by_blob:  # the same content was read on the default branch
                 row.problems = problems_by_blob[blob]
                 continue

@@ -240,7 +240,7 @@ def _were_edits_undone(repository: Repository, memory: Memory) -> bool:
 
 def _hashes_before_edits(repository: Repository, memory: Memory) -> dict[str, str | None]:
     """Return the committed hash of each cited file that had uncommitted edits when the memory was learned."""
-    committed = _hashes_in_commit(repository, memory, memory.commit)
+    committed = freshness.file_hashes_in_commit(memory, repository, memory.commit)
     learned = _file_hashes(memory.anchors)
     return {path: committed.get(path) for path in learned if learned[path] != committed.get(path)}
 
@@ -250,7 +250,7 @@ def _changes_edited_files(repository: Repository, memory: Memory, commit: str) -
     unedited = _hashes_before_edits(repository, memory)
     if not unedited or not repository.is_ancestor(memory.commit, commit):
         return False
-    committed = _hashes_in_commit(repository, memory, commit)
+    committed = freshness.file_hashes_in_commit(memory, repository, commit)
     return any(committed.get(path) != unedited[path] for path in unedited)
 
 
@@ -260,7 +260,7 @@ def _commit_with_edits(repository: Repository, memory: Memory, moves: list[reflo
     edited_paths = _hashes_before_edits(repository, memory).keys()
     for move in moves:
         if move.is_commit:
-            committed = _hashes_in_commit(repository, memory, move.commit)
+            committed = freshness.file_hashes_in_commit(memory, repository, move.commit)
             if all(committed.get(path) == learned[path] for path in edited_paths):
                 return move.commit
     return ""
@@ -273,10 +273,6 @@ def _give_own_work(repository: Repository, memory: Memory, tip: str) -> None:
         work, _ = Work.objects.get_or_create(**fields, tip=tip, defaults={"has_commits": bool(tip)})
         _move_to_work(Memory.objects.filter(pk=memory.pk), work)
     tracker.refresh_works(memory.project)
-
-
-def _hashes_in_commit(repository: Repository, memory: Memory, commit: str) -> dict[str, str]:
-    return _file_hashes(freshness.anchor_files_in_commit(memory, repository, commit))
 
 
 def _file_hashes(anchors: dict[str, Any]) -> dict[str, str]:

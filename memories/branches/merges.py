@@ -151,6 +151,8 @@ def commits_since(repository: Repository, tips: list[str], since: list[str]) -> 
 
 
 def changed_paths(repository: Repository, base: str, tip: str) -> list[str]:
+    if base == tip:
+        return []
     return repository.lines(*DIFF_NAMES, base, tip, "--", EXCLUDE_PILOT_FOLDER, separator="\0")[:MAX_PATHS]
 
 

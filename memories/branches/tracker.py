@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from pathlib import Path
@@ -17,7 +18,7 @@ from memories.git import reflogs, repos
 from memories.git.reflogs import BranchLifetime
 from memories.git.repos import Repository
 from memories.lib import jobs
-from memories.models import Change, Project, Work
+from memories.models import Change, Checkout, Project, Work
 from memories.versions import statuses
 
 UNKNOWN_TIME = -1  # for `Work.began`, if Git failed just then
@@ -64,11 +65,15 @@ def lock_works(project: Project) -> AbstractContextManager[bool]:
 
 
 def checkouts_by_clone(project: Project, with_excluded: bool = False) -> Clones:
+    return group_by_clone(project.checkouts.order_by("pk") if with_excluded else project.present_checkouts())
+
+
+def group_by_clone(registered: Iterable[Checkout]) -> Clones:
     """Group a project's checkouts by Git directory.
 
     Worktrees that Pilot has not been used in yet are among them, since the user may edit one before asking anything.
     """
-    checkouts = _registered_checkouts(project, with_excluded)
+    checkouts = _repositories_of(registered)
     for common_dir, checkout in {checkout.common_dir: checkout for checkout in checkouts}.items():
         linked_roots = [root.resolve() for root in checkout.worktrees()]
         for root in [common_dir.parent, *linked_roots]:
@@ -82,8 +87,7 @@ def checkouts_by_clone(project: Project, with_excluded: bool = False) -> Clones:
     return dict(clones)
 
 
-def _registered_checkouts(project: Project, with_excluded: bool = False) -> list[Repository]:
-    checkouts = project.checkouts.order_by("pk") if with_excluded else project.present_checkouts()
+def _repositories_of(checkouts: Iterable[Checkout]) -> list[Repository]:
     repositories = [repos.repository_at(checkout.root) for checkout in checkouts]
     return [repository for repository in repositories if repository]
 
@@ -231,7 +235,8 @@ def _recover_last_tip(checkouts: list[Repository], work: Work, reused_at: int | 
 def _update_base_and_paths(repository: Repository, work: Work) -> None:
     """Note where the work parted from the default branch, and which files it has changed since."""
     fork = repository.merge_base(work.tip, repository.default_tips())
-    if fork and fork != work.tip:
+    has_forked = fork not in ("", work.tip)
+    if has_forked:
         work.base = fork
         work.has_commits = True
     else:  # a shallow clone may not reach back to the fork, and merged work is its own fork
@@ -240,8 +245,9 @@ def _update_base_and_paths(repository: Repository, work: Work) -> None:
         work.has_commits = True
     if work.tip == work.after:  # those commits belong to the earlier work on its branch
         work.has_commits = False
-    work.paths = merges.changed_paths(repository, work.base, work.tip) if repository.has_commit(work.base) else []
-    work.checked = ""
+    has_base = has_forked or repository.has_commit(work.base)
+    work.paths = merges.changed_paths(repository, work.base, work.tip) if has_base else []
+    work.checked = fork if has_forked else ""  # the default branch can have got the work only since then
 
 
 def _was_left_unchanged(checkouts: list[Repository], work: Work) -> bool:
@@ -284,7 +290,7 @@ def _close_merged(project: Project, merged: list[Work]) -> None:
     """Stop following each merged work that every checkout has, and make its corrections hold everywhere."""
     still_missing: set[int] = set()
     try:
-        for checkout in _registered_checkouts(project):
+        for checkout in _repositories_of(project.present_checkouts()):
             still_missing |= merges.missing_work_ids(checkout, merged)
     except repos.GitError:
         return

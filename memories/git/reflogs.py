@@ -1,12 +1,15 @@
 """What Git's reflogs say about a branch: when it was created, reused, checked out and renamed."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 
 from memories.git import repos
+from memories.lib import caches
 
 MAX_ENTRIES = 2000
+CACHED_REFLOGS = 8
 COMMIT_PREFIXES = ("commit", "cherry-pick", "revert", "am:")
 RESET_PREFIXES = ("reset: moving to ", "branch: Reset to ")
 UNDO_PREFIX = "reset: moving to HEAD"  # as in HEAD~2: taking commits back, to make them again
@@ -14,7 +17,7 @@ SWITCH = re.compile(r"checkout: moving from \S+ to (?P<branch>\S+)")
 RENAME = re.compile(r"Branch: renamed refs/heads/(?P<old>\S+) to refs/heads/(?P<new>\S+)")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ReflogEntry:
     commit: str
     at: int
@@ -58,6 +61,11 @@ class BranchLifetime:
 
 def read_reflog(repository: repos.Repository, ref: str) -> list[ReflogEntry]:
     """Return the latest entries of a ref's reflog, oldest first."""
+    return list(_reflog_entries(repository, ref, repository.reflog_signature(ref)))
+
+
+@caches.memoize(CACHED_REFLOGS)
+def _reflog_entries(repository: repos.Repository, ref: str, signature: str) -> list[ReflogEntry]:
     log = ("log", "-g", f"-{MAX_ENTRIES}", "--no-show-signature", "--date=unix", "--format=%H %gd %gs")
     entries = []
     for line in reversed(repository.lines(*log, ref, "--")):
@@ -70,7 +78,9 @@ def read_reflog(repository: repos.Repository, ref: str) -> list[ReflogEntry]:
 def branch_lifetimes(repository: repos.Repository, branch: str) -> list[BranchLifetime]:
     """Return an existing branch's lifetimes, oldest first. A reset to the default branch starts a new one."""
     ref = repos.BRANCH_PREFIX + branch
-    tip = repository.output_or_none("rev-parse", "-q", "--verify", ref)
+    tip: str | None = repository.ref(ref)
+    if not repos.COMMIT_HASH.fullmatch(tip or ""):  # only Git can say for certain that the branch is gone
+        tip = repository.output_or_none("rev-parse", "-q", "--verify", ref)
     if not tip:
         return []
     first, *later = read_reflog(repository, ref) or [ReflogEntry(tip, 0, "")]
@@ -106,6 +116,10 @@ def _continues_after_reset(
 
 def head_log_size(checkout: repos.Repository) -> int:
     """Return the number of entries in HEAD's reflog."""
+    with suppress(repos.GitError):
+        size = len(read_reflog(checkout, "HEAD"))
+        if size < MAX_ENTRIES:
+            return size
     return int(checkout.output_or_empty("rev-list", "-g", "--count", "HEAD") or 0)
 
 

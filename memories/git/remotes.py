@@ -18,14 +18,13 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from memories.git import repos
+from memories.git import config, repos
 from memories.lib import files
 
 SYSTEM_SSH_CONFIG = Path("/etc/ssh/ssh_config")
 MAX_SSH_CONFIG_BYTES = 4 << 20
 SSH_SETTING = re.compile(r"\s*(?P<keyword>host|match|include|hostname|port)(?:\s*=\s*|\s+)(?P<value>.*)", re.IGNORECASE)
 
-CONFIG_KEYS = r"^(remote\..*\.url|url\..*\.insteadof)$"
 USER_AND_HOST = r"(?:[^/?#]*@)?(?P<host>\[[^/\]]*\]|[^/?#:@]+)"
 URL = re.compile(rf"(?P<scheme>[\w+.:-]+)://{USER_AND_HOST}(?::(?P<port>\d*))?(?:/(?P<path>.*))?")
 SCP = re.compile(r"(?:[^/:]*@)?(?P<host>\[[^/\]]*\]|[^/:@]+):(?!//)(?P<path>.*)")
@@ -110,28 +109,22 @@ class SshDestination:
 
 def read_remote_config(repository: repos.Repository) -> RemoteConfig:
     """Return the repository's remote URLs and `insteadOf` settings, except from files in a working tree."""
-    output = repository.output_or_empty("config", "-z", "--show-origin", "--get-regexp", CONFIG_KEYS)
-    fields = output.split("\0")
-    origins = fields[0::2]
-    settings = fields[1::2]
-    config = RemoteConfig()
-    for origin, setting in zip(origins, settings, strict=False):
-        as_named = repository.root / origin.removeprefix("file:")
-        file = Path(os.path.realpath(as_named))
-        is_own = file.is_relative_to(repository.common_dir.resolve())
-        if origin.startswith("file:") and not is_own and _is_in_a_working_tree(file, repository):
+    remote_config = RemoteConfig()
+    for setting in config.read_settings(repository):
+        file = Path(os.path.realpath(setting.file)) if setting.file else None
+        is_own = file is not None and file.is_relative_to(repository.common_dir.resolve())
+        if file and not is_own and _is_in_a_working_tree(file, repository):
             continue  # an included file that anyone who commits can write
-        key, _, value = setting.partition("\n")
-        section, _, rest = key.partition(".")
+        section, _, rest = setting.key.partition(".")
         name, _, _ = rest.rpartition(".")
         if section == "remote":
-            config.urls.setdefault(name, []).append(value)
-            continue
-        rewrite = Rewrite(start=value, base=name)
-        config.rewrites.append(rewrite)
-        if not is_own:
-            config.common_rewrites.append(rewrite)
-    return config
+            remote_config.urls.setdefault(name, []).append(setting.value)
+        elif section == "url":
+            rewrite = Rewrite(start=setting.value, base=name)
+            remote_config.rewrites.append(rewrite)
+            if not is_own:
+                remote_config.common_rewrites.append(rewrite)
+    return remote_config
 
 
 def _is_in_a_working_tree(file: Path, repository: repos.Repository) -> bool:
@@ -142,15 +135,15 @@ def _is_in_a_working_tree(file: Path, repository: repos.Repository) -> bool:
     return False
 
 
-def main_remote(config: RemoteConfig, root: Path) -> Remote:
+def main_remote(remote_config: RemoteConfig, root: Path) -> Remote:
     """Return the spellings of `origin`, or else of the remote that is first by name."""
     name = "origin"
-    if name not in config.urls:
-        name = min(config.urls, default="")
+    if name not in remote_config.urls:
+        name = min(remote_config.urls, default="")
     spellings = []
     written = []
-    for url in filter(None, config.urls.get(name, [])):
-        for spelling in normalize_url(url, root, config.rewrites):
+    for url in filter(None, remote_config.urls.get(name, [])):
+        for spelling in normalize_url(url, root, remote_config.rewrites):
             is_checkout = spelling.startswith("/") and repos.repository_at(Path(spelling.removesuffix("/.git")))
             if not is_checkout:  # a clone of another checkout is recognised by its root commit
                 spellings.append(spelling)
@@ -242,6 +235,10 @@ def _azure_spelling(spelling: str) -> str:
     return spelling
 
 
+def ssh_config_files() -> list[Path]:
+    return [Path.home() / ".ssh/config", SYSTEM_SSH_CONFIG]
+
+
 def _resolve_ssh_alias(address: Address) -> Address:
     """Return the address with the host and port that the SSH configuration gives it.
 
@@ -250,7 +247,7 @@ def _resolve_ssh_alias(address: Address) -> Address:
     if not address.is_ssh:
         return address
     destination = SshDestination(address.host.lower())
-    for path in (Path.home() / ".ssh/config", SYSTEM_SSH_CONFIG):
+    for path in ssh_config_files():
         _apply_ssh_config(path, path.parent, destination, already_read=set())
     if TUNNEL.fullmatch(destination.host):  # each port leads to another machine
         return address

@@ -26,6 +26,7 @@ SMALL_FILE_BYTES = 4096
 CACHED_PACKED_REFS = 16
 CACHED_CONFIGS = 64
 CACHED_REFTABLE_REFS = 256
+CACHED_MERGE_BASES = 256
 REMOTE_SECTION = re.compile(r'^\s*\[remote "([^"]+)"\]', re.MULTILINE)
 
 
@@ -198,6 +199,8 @@ class Repository:
     def has_commit(self, commit: str) -> bool:
         if not commit:
             return False
+        if commit == self.commit() or commit in self.default_tips():
+            return True
         return self.output_or_none("rev-parse", "-q", "--verify", f"{commit}^{{commit}}") is not None
 
     def is_ancestor(self, commit: str, of: str) -> bool:
@@ -209,7 +212,13 @@ class Repository:
         """Return the commit at which `commit` forked from the others, or "" if that is not known."""
         if not (commit and others):
             return ""
-        return self.output_or_none("merge-base", commit, *others) or ""
+        if commit in others:
+            return commit
+        return _merge_base(self, (commit, *others), self.objects_signature())
+
+    def objects_signature(self) -> str:
+        """Return a string that changes when an answer about given commits can: a clone was deepened, or pruned."""
+        return "".join(files.file_signature(self.common_dir / name) for name in ("shallow", "objects/pack"))
 
     def tree(self, revision: str, folder: str = ".") -> list[TreeEntry]:
         """Return the regular files below a folder of a commit."""
@@ -220,23 +229,6 @@ class Repository:
             if mode.startswith(REGULAR_FILE_MODE) and size.isdigit():
                 entries.append(TreeEntry(path, blob, int(size)))
         return entries
-
-    def blobs(self, hashes: list[str]) -> list[bytes]:
-        """Return the content of each blob, in order. Raises GitError if one is missing."""
-        output = self.run("cat-file", "--batch", stdin=input_lines(hashes))
-        # Each object is a header line that ends with its size, then its content, then a line end.
-        contents = []
-        position = 0
-        for _ in hashes:
-            start = output.index(b"\n", position) + 1
-            header = output[position:start]
-            size = header.split()[-1]
-            if not size.isdigit():
-                raise GitError(f"An object is missing in {self.root}")
-            end = start + int(size)
-            contents.append(output[start:end])
-            position = end + 1
-        return contents
 
     def reflog_paths(self, ref: str) -> list[Path]:
         """Return paths of which one changes with the ref's reflog, whether refs are files or a reftable."""
@@ -272,9 +264,6 @@ class Repository:
             roots.append(Path(dot_git).parent)
         return roots
 
-    def email(self) -> str:
-        return self.output_or_empty("config", "user.email")
-
 
 def repository_at(root: Path) -> Repository | None:
     """Return the repository whose top folder is `root`, if there is one."""
@@ -297,14 +286,6 @@ def repository_containing(folder: Path) -> Repository | None:
     if repository:  # the usual case, which need not list the parents
         return repository
     return next(filter(None, map(repository_at, folder.parents)), None)
-
-
-def user_email_at(root: Path) -> str:
-    """Return Git's `user.email` in the repository whose top folder is `root`, or "" if there is none."""
-    repository = repository_at(root)
-    if not repository:
-        return ""
-    return repository.email()
 
 
 def _decode(output: bytes) -> str:
@@ -345,10 +326,24 @@ def _remote_names(config: Path, signature: str) -> list[str]:
 
 @caches.memoize(CACHED_REFTABLE_REFS)
 def _reftable_ref(repository: Repository, name: str, *signatures: str) -> str:
+    if name.startswith("refs/"):
+        return _reftable_refs(repository, *signatures).get(name, "")
     target = repository.output_or_empty("symbolic-ref", "-q", name)
     if target:
         return SYMBOLIC_PREFIX + target
     return repository.output_or_empty("rev-parse", "-q", "--verify", name)
+
+
+@caches.memoize(CACHED_PACKED_REFS)
+def _reftable_refs(repository: Repository, *signatures: str) -> dict[str, str]:
+    value = f"%(if)%(symref)%(then){SYMBOLIC_PREFIX}%(symref)%(else)%(objectname)%(end)"
+    rows = repository.output_or_empty("for-each-ref", f"--format=%(refname) {value}").split("\n")
+    return dict(row.split(" ", 1) for row in rows if row)
+
+
+@caches.memoize(CACHED_MERGE_BASES)
+def _merge_base(repository: Repository, commits: tuple[str, ...], signature: str) -> str:
+    return repository.output_or_none("merge-base", *commits) or ""
 
 
 @caches.memoize(CACHED_CONFIGS)

@@ -11,7 +11,7 @@ from django.forms import model_to_dict
 from memories.archives import serializers
 from memories.archives.serializers import AnyLine
 from memories.branches import tracker
-from memories.git import repos
+from memories.git import config, repos
 from memories.importers.reports import ImportReport
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
@@ -44,7 +44,7 @@ def import_jsonl(path: Path, checkout: Checkout, progress: jobs.Progress = jobs.
 def _adapt_to_checkout(lines: Iterator[AnyLine], path: Path, checkout: Checkout) -> Iterator[AnyLine]:
     """Yield the lines with only the claims that can be trusted, and with their unmerged work stored."""
     repository = repos.repository_at(checkout.root)
-    own_author = repository.email() if repository else ""
+    own_author = config.user_email(repository) if repository else ""
     clone = str(repository.common_dir) if repository else ""
     is_export = path.is_file() and ".pilot" not in path.parts
     for line in lines:

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from memories.git import missing_files, repos
+from memories.git import missing_files, objects, repos
 from memories.lib import caches, files
 from memories.models import Memory
 
@@ -77,21 +77,35 @@ def anchor_files_with_git(memory: Memory, root: Path) -> dict[str, Any]:
 
 
 def anchor_files_in_commit(memory: Memory, repository: repos.Repository, commit: str) -> dict[str, Any]:
-    return _anchors(memory, lambda path, names: _snapshot_of_blob(repository, f"{commit}:{path}", names))
+    paths = _cited_paths(memory)
+    blobs = tuple(f"{commit}:{path}" for path in paths)
+    snapshots = _snapshots_of_blobs(repository, blobs, _sought_names(memory))
+    return _anchors(memory, lambda path, names: snapshots.get(f"{commit}:{path}"))
+
+
+def file_hashes_in_commit(memory: Memory, repository: repos.Repository, commit: str) -> dict[str, str]:
+    """Return the hash that each of a memory's files would have in an anchor, if the commit has that file."""
+    paths = {f"{commit}:{path}": path for path in _cited_paths(memory)}
+    snapshots = _snapshots_of_blobs(repository, tuple(paths), ())
+    return {paths[blob]: snapshot.hash for blob, snapshot in snapshots.items()}
 
 
 def _anchors(memory: Memory, take_snapshot: Callable[[str, Names], Snapshot | None]) -> dict[str, Any]:
     paths = _cited_paths(memory)
     if not paths:
         return {}
-    matches = IDENTIFIER.findall(f"{memory.title}\n{memory.body}")
-    names = tuple(dict.fromkeys(map("".join, matches)))[:MAX_NAMES_SOUGHT]  # only one group of a match is filled
+    names = _sought_names(memory)
     anchors = {}
     for path in paths:
         snapshot = take_snapshot(path, names)
         if snapshot and snapshot != UNREADABLE:
             anchors[path] = {"hash": snapshot.hash, "names": list(snapshot.names[:MAX_NAMES])}
     return anchors
+
+
+def _sought_names(memory: Memory) -> Names:
+    matches = IDENTIFIER.findall(f"{memory.title}\n{memory.body}")
+    return tuple(dict.fromkeys(map("".join, matches)))[:MAX_NAMES_SOUGHT]  # only one group of a match is filled
 
 
 def worst_file_state(memory: Memory, root: Path | None) -> str | None:
@@ -207,19 +221,22 @@ def _snapshot_in_git(root: Path, path: str, names: Names) -> Snapshot | None:
         return FOLDER
     if not omitted.blob:
         return UNREADABLE
-    return _snapshot_of_blob(omitted.repository, omitted.blob, names)
+    return _snapshots_of_blobs(omitted.repository, (omitted.blob,), names).get(omitted.blob, UNREADABLE)
 
 
 @caches.memoize(CACHED_FILES)
-def _snapshot_of_blob(repository: repos.Repository, blob: str, names: Names) -> Snapshot:
+def _snapshots_of_blobs(repository: repos.Repository, blobs: tuple[str, ...], names: Names) -> dict[str, Snapshot]:
+    """Return a snapshot of each blob that can be read, by its name. Git is asked about them all together."""
     try:
-        size = int(repository.run("cat-file", "-s", blob))
-        if size > MAX_FILE_BYTES:
-            return Snapshot(f"size:{size}", names)
-        content = repository.run("cat-file", "blob", blob)
-    except repos.GitError:  # a partial clone may not have it, and nothing is fetched
-        return UNREADABLE
-    return Snapshot(_hash_content(content), _names_in(content, names))
+        found = {name: one for name, one in objects.find_objects(repository, blobs).items() if one.kind == "blob"}
+        small = [name for name, blob in found.items() if blob.size <= MAX_FILE_BYTES]
+        contents = objects.read_blobs(repository, small)
+    except repos.GitError:  # a partial clone may not have them, and nothing is fetched
+        return {}
+    snapshots = {name: Snapshot(f"size:{blob.size}", names) for name, blob in found.items()}
+    for name, content in zip(small, contents, strict=True):
+        snapshots[name] = Snapshot(_hash_content(content), _names_in(content, names))
+    return snapshots
 
 
 def _hash_content(content: bytes) -> str:

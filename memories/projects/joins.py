@@ -15,7 +15,7 @@ from django.db.models import Exists, ForeignKey, ManyToOneRel, Model, OuterRef, 
 from django.dispatch import Signal
 
 from memories import recalls
-from memories.git import repos
+from memories.git import objects, repos
 from memories.lib import bulk, files, jobs
 from memories.models import (
     Alias,
@@ -232,7 +232,7 @@ class CloneGroup:
                 uids |= jsonl.uids_in_file(clone.root, path)
             for tip in clone.default_tips():
                 blobs = [entry.blob for entry in clone.tree(tip, jsonl.ARCHIVE_FOLDER)]
-                uids.update(*map(jsonl.uids_in_content, clone.blobs(blobs)))
+                uids.update(*map(jsonl.uids_in_content, objects.read_blobs(clone, blobs)))
         return uids
 
 

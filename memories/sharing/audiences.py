@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.db import transaction
 from django.db.models import QuerySet
 
-from memories.git import repos
+from memories.git import config
 from memories.lib import bulk
 from memories.lib.errors import Refused
 from memories.models import Change, Machine, Memory, Origin, Retraction
@@ -109,7 +109,7 @@ def own_memories(memories: Sequence[Memory]) -> list[Memory]:
     """Return those of the memories that this person wrote."""
     with_author = [memory for memory in memories if memory.origin != Origin.LOCAL and memory.author]
     checkout = actions.any_checkout(with_author[0]) if with_author else None
-    email = repos.user_email_at(checkout.root).lower() if checkout else ""
+    email = config.user_email_at(checkout.root).lower() if checkout else ""
     by_others = {memory for memory in with_author if memory.author.lower() != email}
     return [memory for memory in memories if memory not in by_others]
 

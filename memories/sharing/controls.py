@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from memories.archives import incoming
 from memories.branches import tracker, visibility
-from memories.git import repos
+from memories.git import config, repos
 from memories.lib import bulk
 from memories.lib.errors import Refused
 from memories.models import Change, Checkout, Memory, Project
@@ -65,7 +65,7 @@ def share_now(checkout: Checkout) -> State:
 def sharing_state(checkout: Checkout, result: outgoing.WriteResult | None = None) -> State:
     """Return the switch and the counts of lines. `result` is from a `write_due_lines` that has just run."""
     project = checkout.project
-    email = repos.user_email_at(checkout.root)
+    email = config.user_email_at(checkout.root)
     if not result:
         result = outgoing.WriteResult()
         if project.sharing:
@@ -108,20 +108,20 @@ def unwritten_memories(checkout: Checkout) -> Unwritten:
     target_checkouts.refresh_waiting_works(project)
     unmerged_ids = set(tracker.open_works(project.pk).filter(merged_in="").values_list("pk", flat=True))
     elsewhere = visibility.visibility_in(project.pk, checkout.root).missing_work_ids & unmerged_ids
-    memories = selection.unwritten_lines(project, repos.user_email_at(checkout.root)).memories.order_by(*NEWEST_FIRST)
+    memories = selection.unwritten_lines(project, config.user_email_at(checkout.root)).memories.order_by(*NEWEST_FIRST)
     return Unwritten(going=memories.exclude(work__in=elsewhere), unmerged=memories.filter(work__in=elsewhere))
 
 
 def written_memories(checkout: Checkout) -> QuerySet[Memory]:
     """Return the memories that are in a day file, and reach the team once that is committed and merged."""
-    lines = selection.shareable_lines(checkout.project, repos.user_email_at(checkout.root))
+    lines = selection.shareable_lines(checkout.project, config.user_email_at(checkout.root))
     return lines.written().memories.order_by(*NEWEST_FIRST)
 
 
 def memories_to_retract(checkout: Checkout) -> QuerySet[Memory]:
     """Return the shared memories that would be taken back from the team, for a preview. It stores nothing."""
     project = checkout.project
-    email = repos.user_email_at(checkout.root)
+    email = config.user_email_at(checkout.root)
     is_retracted = Q(uid__in=selection.shareable_lines(project, email).retractions.values("target"))
     is_replaced = Q(uid__in=bulk.in_list(memory.uid for memory in selection.replaced_only_here(project, email)))
     return Memory.objects.filter(is_retracted | is_replaced, project=project).order_by(*NEWEST_FIRST)
@@ -129,7 +129,7 @@ def memories_to_retract(checkout: Checkout) -> QuerySet[Memory]:
 
 def withheld_imports(checkout: Checkout) -> QuerySet[Memory]:
     """Return this person's imported memories, which are shared only on request."""
-    memories = selection.own_lines(checkout.project, repos.user_email_at(checkout.root)).memories
+    memories = selection.own_lines(checkout.project, config.user_email_at(checkout.root)).memories
     return memories.filter(withheld=True, personal=False, status=Memory.Status.ACTIVE).order_by(*NEWEST_FIRST)
 
 

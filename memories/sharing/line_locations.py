@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from memories.archives.serializers import AnyLine
-from memories.git import repos
+from memories.git import objects, repos
 from memories.git.repos import Repository
 from memories.lib import caches, files
 from memories.text import jsonl
@@ -18,6 +18,7 @@ IDLE_DAYS = 7  # a branch or stash that has not moved for this long is not waite
 DAY_SECONDS = 24 * 3600
 STASH = "refs/stash"
 REMOTES = "refs/remotes/"
+CACHED_COMMITS = 1024
 CACHED_TREES = 256
 CACHED_BLOBS = 8192
 
@@ -74,6 +75,17 @@ class FoundLine(NamedTuple):
     path: str
 
 
+class IndexEntry(NamedTuple):
+    blob: str
+    is_regular_file: bool
+    is_conflicted: bool
+
+
+@dataclass
+class _Folder:
+    day_files: DayFiles | None = None  # in one commit; None until Git has been asked
+
+
 @dataclass
 class _Blob:
     uids: frozenset[str] | None = None  # until it has been read
@@ -113,11 +125,15 @@ def ref_snapshots(repository: Repository, folder: str) -> list[Snapshot]:
     """Return a folder as it is on each branch, the latest first, and then in each stash."""
     revisions = []
     fields = "--format=%(refname) %(objectname) %(committerdate:unix)"
-    for row in repository.lines("for-each-ref", "--sort=-committerdate", fields, "refs/heads", "refs/remotes"):
+    has_stashes = False
+    for row in repository.lines("for-each-ref", "--sort=-committerdate", fields, "refs/heads", "refs/remotes", STASH):
         ref, commit, at = row.split(" ")
-        if not ref.endswith("/HEAD"):
+        if ref == STASH:
+            has_stashes = True
+        elif not ref.endswith("/HEAD"):
             revisions.append((Location(ref=ref, mark=commit, at=int(at or 0)), commit))
-    for row in repository.lines("stash", "list", "--format=%H %ct"):
+    stashes = repository.lines("stash", "list", "--format=%H %ct") if has_stashes else []
+    for row in stashes:
         commit, at = row.split()
         stash = Location(ref=STASH, mark=_ref_mark(repository, STASH), at=int(at))
         revisions += [(stash, commit), (stash, f"{commit}^2"), (stash, f"{commit}^3")]  # working, staged, untracked
@@ -140,16 +156,20 @@ def uids_on_default_branch(repository: Repository, folder: str) -> set[str]:
 
 
 def day_files_in_commits(repository: Repository, commits: Iterable[str], folder: str) -> dict[str, DayFiles]:
-    """Return the day files of each commit that has the folder. Git is asked once for all of them."""
-    commits = list(commits)
-    questions = repos.input_lines(f"{commit}:{folder}" for commit in commits)
-    answers = repository.lines("cat-file", "--batch-check", stdin=questions)
-    by_commit = {}
-    for commit, answer in zip(commits, answers, strict=True):
-        name, kind, *_ = answer.split()
-        if kind == "tree":
-            by_commit[commit] = _read_tree(repository, name, folder)
-    return by_commit
+    """Return the day files of each commit that has the folder. Git is asked once for all the commits that are new."""
+    signature = repository.objects_signature()
+    folders = {commit: _cached_folder(repository.common_dir, commit, folder, signature) for commit in commits}
+    unknown = [commit for commit, cached in folders.items() if cached.day_files is None]
+    if len(unknown) == 1:  # as after a commit. With more, it pays to ask first which have the same folder
+        folders[unknown[0]].day_files = _uids_in_entries(repository, repository.tree(unknown[0], folder), "")
+    else:
+        found = objects.find_objects(repository, [f"{commit}:{folder}" for commit in unknown])
+        for commit in unknown:
+            tree = found.get(f"{commit}:{folder}")
+            folders[commit].day_files = (
+                _read_tree(repository, tree.hash, folder) if tree and tree.kind == "tree" else {}
+            )
+    return {commit: cached.day_files for commit, cached in folders.items() if cached.day_files}
 
 
 def day_files_in_checkout(checkout: Repository, folder: str) -> DayFiles:
@@ -158,34 +178,47 @@ def day_files_in_checkout(checkout: Repository, folder: str) -> DayFiles:
 
 
 def day_files_in_index(checkout: Repository, folder: str) -> DayFiles:
+    entries = index_entries(checkout, folder)
+    return uids_in_blobs(checkout, {path: entry.blob for path, entry in entries.items() if entry.is_regular_file})
+
+
+def index_entries(checkout: Repository, folder: str) -> Mapping[str, IndexEntry]:
+    """Return what Git tracks in a folder, by path."""
     return _read_index(checkout, folder, files.file_signature(checkout.git_dir / "index"))
 
 
 @caches.memoize(CACHED_TREES)
-def _read_index(checkout: Repository, folder: str, index_signature: str) -> DayFiles:
-    hashes = {}
+def _read_index(checkout: Repository, folder: str, index_signature: str) -> dict[str, IndexEntry]:
+    entries = {}
     for entry in checkout.lines("ls-files", "--stage", "-z", "--", folder, separator="\0"):
         details, _, path = entry.partition("\t")
-        mode, blob_hash, _stage = details.split()
-        if mode.startswith(repos.REGULAR_FILE_MODE):
-            hashes[path] = blob_hash
-    return _read_blobs(checkout, hashes)
+        mode, blob, stage = details.split()
+        entries[path] = IndexEntry(blob, mode.startswith(repos.REGULAR_FILE_MODE), is_conflicted=stage != "0")
+    return entries
 
 
 @caches.memoize(CACHED_TREES)
 def _read_tree(repository: Repository, tree: str, folder: str) -> DayFiles:
-    readable = [entry for entry in repository.tree(tree) if entry.size <= jsonl.MAX_FILE_BYTES]
-    return _read_blobs(repository, {f"{folder}/{entry.path}": entry.blob for entry in readable})
+    return _uids_in_entries(repository, repository.tree(tree), f"{folder}/")
 
 
-def _read_blobs(repository: Repository, hashes_by_path: dict[str, str]) -> DayFiles:
-    """Return the uids in these blobs. Trees differ in few files, so only new blobs are read, in one call to Git."""
+def _uids_in_entries(repository: Repository, entries: list[repos.TreeEntry], prefix: str) -> DayFiles:
+    readable = [entry for entry in entries if entry.size <= jsonl.MAX_FILE_BYTES]
+    return uids_in_blobs(repository, {prefix + entry.path: entry.blob for entry in readable})
+
+
+def uids_in_blobs(repository: Repository, hashes_by_path: dict[str, str]) -> DayFiles:
+    """Return the uids in each file's blob. Trees differ in few files, so only new blobs are read."""
     blobs = {blob_hash: _cached_blob(blob_hash) for blob_hash in hashes_by_path.values()}
-    unread = [blob_hash for blob_hash, blob in blobs.items() if blob.uids is None]
-    if unread:
-        for blob_hash, content in zip(unread, repository.blobs(unread), strict=True):
-            blobs[blob_hash].uids = jsonl.uids_in_content(content)
+    unread = {blob_hash: path for path, blob_hash in hashes_by_path.items() if blobs[blob_hash].uids is None}
+    for blob_hash, content in objects.read_files(repository, unread).items():
+        blobs[blob_hash].uids = jsonl.uids_in_content(content)
     return {path: blobs[blob_hash].uids or frozenset() for path, blob_hash in hashes_by_path.items()}
+
+
+@caches.memoize(CACHED_COMMITS)
+def _cached_folder(clone: Path, commit: str, folder: str, objects_signature: str) -> _Folder:
+    return _Folder()
 
 
 @caches.memoize(CACHED_BLOBS)

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import cached_property
@@ -11,7 +12,7 @@ from django.db import transaction
 from django.db.models import Count
 
 from memories.branches import merges, origins, tracker
-from memories.git import repos
+from memories.git import config, repos
 from memories.lib import files
 from memories.lib.errors import Refused
 from memories.models import Memory, Project, Retraction, Work
@@ -34,6 +35,7 @@ READY = "They are about to be written."
 NOT_MERGED = "Their work is not merged, so they stay local."
 NOT_PULLED = "Their work is merged, and no checkout has pulled that yet."
 NO_BRANCH = "No branch is checked out."
+LASTING_REASONS = {CLEAN, NOT_MERGED, NOT_PULLED, NO_BRANCH}  # which hold until Git shows a change
 
 
 @dataclass
@@ -52,6 +54,8 @@ class TargetCheckout:
     repository: repos.Repository
     email: str
     open_works: list[Work]
+    has_read_changes: bool = False
+    was_busy: bool = False
 
     @cached_property
     def folder(self) -> str:
@@ -65,9 +69,10 @@ class TargetCheckout:
     def missing_work_ids(self) -> frozenset[int]:
         return merges.missing_work_ids(self.repository, self.open_works)
 
-    @cached_property
-    def tracked_day_files(self) -> set[str]:
-        return set(self.repository.lines("ls-files", "-z", "--", self.folder, separator="\0"))
+    @property
+    def tracked_day_files(self) -> Mapping[str, line_locations.IndexEntry]:
+        """The author's day files in Git's index, as it is now."""
+        return line_locations.index_entries(self.repository, self.folder)
 
     @cached_property
     def day_files_at_fork(self) -> line_locations.DayFiles:
@@ -79,17 +84,8 @@ class TargetCheckout:
 
     @cached_property
     def changes(self) -> UserChanges:
-        changes = UserChanges()
-        for entry in self.repository.lines(*GIT_STATUS, "--", ".", merges.EXCLUDE_PILOT_FOLDER, separator="\0"):
-            in_index, in_tree, path = entry[0], entry[1], entry[3:]
-            if in_tree == "?":
-                changes.untracked.append(path)
-                continue
-            if in_index != " ":
-                changes.staged.append(path)
-            if in_tree != " ":
-                changes.unstaged.append(path)
-        return changes
+        self.has_read_changes = True
+        return read_changes(self.repository)
 
     @cached_property
     def edited_at(self) -> float:
@@ -125,13 +121,18 @@ class TargetCheckout:
 
     def is_busy(self) -> bool:
         """Return whether Git is in the middle of something. This is never cached: ask just before changing a file."""
-        return self.repository.is_busy() or is_being_committed(self.repository)
+        is_busy = self.repository.is_busy() or is_being_committed(self.repository)
+        self.was_busy |= is_busy
+        return is_busy
 
     def unstaged_uids(self, path: str) -> frozenset[str]:
-        staged: frozenset[str] = frozenset()
-        if path in self.tracked_day_files:
-            staged = jsonl.uids_in_content(self.repository.run("show", f":{path}"))
-        return jsonl.uids_in_file(self.repository.root, path) - staged
+        uids = jsonl.uids_in_file(self.repository.root, path)
+        entry = self.tracked_day_files.get(path)
+        if not entry:
+            return uids
+        if entry.is_conflicted:
+            raise repos.GitError(f"A day file has a conflict in {self.repository.root}", stderr=path)
+        return uids - line_locations.uids_in_blobs(self.repository, {path: entry.blob})[path]
 
     def was_edited_by_hand(self, path: str) -> bool:
         """Return whether a day file was edited, as against put back by Git together with the user's other changes."""
@@ -171,13 +172,27 @@ class TargetCheckout:
 TargetsByClone = dict[str, list[TargetCheckout]]
 
 
+def read_changes(checkout: repos.Repository) -> UserChanges:
+    changes = UserChanges()
+    for entry in checkout.lines(*GIT_STATUS, "--", ".", merges.EXCLUDE_PILOT_FOLDER, separator="\0"):
+        in_index, in_tree, path = entry[0], entry[1], entry[3:]
+        if in_tree == "?":
+            changes.untracked.append(path)
+            continue
+        if in_index != " ":
+            changes.staged.append(path)
+        if in_tree != " ":
+            changes.unstaged.append(path)
+    return changes
+
+
 def targets_by_clone(project: Project) -> TargetsByClone:
     """Bring the project's works up to date, and return the checkouts of each clone that has an author."""
     clones = refresh_waiting_works(project)
     open_works = list(tracker.open_works(project.pk))
     targets = {}
     for clone, checkouts in clones.items():
-        email = checkouts[0].email()
+        email = config.user_email(checkouts[0])
         if email:
             targets[clone] = [TargetCheckout(checkout, email, open_works) for checkout in checkouts]
     return targets

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from memories.git import repos
+from memories.git import config, repos
 from memories.lib import files
 from memories.lib.errors import Refused
 from memories.text import jsonl
@@ -51,7 +51,7 @@ def missing_requirement(root: Path) -> str:
     repository = repos.repository_at(root)
     if not repository:
         return f"Team sharing needs Git, and {root} is not in a repository."
-    if not repository.email():
+    if not config.user_email(repository):
         return "Team sharing needs an author. Set one with `git config user.email you@example.com`."
     return ""
 

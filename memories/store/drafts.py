@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from memories.branches import origins
-from memories.git import repos
+from memories.git import config, repos
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory, Origin, Replacement
 from memories.projects import worktree_paths
@@ -86,7 +86,7 @@ def draft_memory(
 def author_fields(repository: repos.Repository) -> dict[str, Any]:
     """Return the fields of a line that say who made it, and where."""
     return {
-        "author": repository.email(),
+        "author": config.user_email(repository),
         "branch": repository.working_branch(),
         "clone": str(repository.common_dir),
     }

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from django.db import transaction
 
 from memories.branches import tracker
-from memories.git import repos
+from memories.git import config
 from memories.models import Checkout, Memory, Origin, new_uid
 from memories.store import drafts, lookup
 from memories.versions import statuses
@@ -57,7 +57,7 @@ class MergeLimits:
 
     @cached_property
     def _email(self) -> str:
-        return repos.user_email_at(self._checkout.root).lower()
+        return config.user_email_at(self._checkout.root).lower()
 
 
 def users_marks(marks: list[str]) -> list[str]:

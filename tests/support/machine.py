@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 import zlib
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -79,6 +79,28 @@ class Machine:
         self.git(folder, "init")
         self.commit(folder, {"cart.py": "def apply_discount(cents):\n    return cents\n"})
         return folder
+
+    def with_remote(self, folder):
+        """Give a repository a remote, and push its branch there."""
+        self.git(self.folder, "init", "--bare", f"{folder.name}.git")
+        self.git(folder, "remote", "add", "origin", self.folder / f"{folder.name}.git")
+        self.git(folder, "push", "-u", "origin", "HEAD")
+        return folder
+
+    @contextmanager
+    def git_calls(self):
+        """A list that has, after the block, each Git command that Pilot ran in it, in any process."""
+        log = self.write("git-calls", "")
+        script = self.write("logging-git", f'#!/bin/sh\n[ "$1" = -c ] && echo "$3" >> {log}\nexec {TOOLS["git"]} "$@"')
+        script.chmod(0o755)
+        usual = shutil.copy(self.bin / "git", self.home / "usual-git", follow_symlinks=False)
+        script.replace(self.bin / "git")
+        calls = []
+        try:
+            yield calls
+        finally:
+            usual.replace(self.bin / "git")
+        calls += log.read_text().split()
 
     def provider(self, name, **script):
         """Install a fake CLI, or change what it does. See agents/fake_cli.py."""

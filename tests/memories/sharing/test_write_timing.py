@@ -289,3 +289,20 @@ def test_a_line_goes_to_the_worktree_of_its_own_branch_before_one_with_later_edi
     edit(stacked)
     write_lines()
     assert (written(shared), written(stacked)) == (["Mine"], [])
+
+
+def test_nothing_is_added_to_a_day_file_that_a_stash_left_in_conflict(pilot, shared):
+    (shared / ".pilot/.gitattributes").unlink()
+    pilot.save(shared, "One")
+    write_lines()
+    pilot.commit(shared)
+    [day_file] = shared.glob(".pilot/memories/*/*")
+    line = day_file.read_text()
+    day_file.write_text(f"{line}\n\n")
+    pilot.git(shared, "stash")
+    pilot.commit(shared, {str(day_file): f"{line} \n"})
+    pilot.git(shared, "stash", "pop", check=False)
+    edit(shared)
+    pilot.save(shared, "Two")
+    write_lines()
+    assert "Two" not in day_file.read_text()
