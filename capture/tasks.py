@@ -13,9 +13,9 @@ from huey.contrib.djhuey import db_task
 
 from capture.hints import file_marks, handoff
 from capture.ingest import spool, transcript_cursors
-from capture.models import Evidence, Provider
+from capture.models import Evidence, Provider, Session
 from capture.providers import calls
-from capture.sessions import open_sessions, turn_words
+from capture.sessions import open_sessions, records, turn_words
 from capture.synthesis import pipeline
 from capture.traps import learner
 from memories.lib import jobs
@@ -23,6 +23,7 @@ from memories.lib import jobs
 LOOK_AGAIN_SECONDS = 1.5  # Claude writes its final answer shortly after Stop
 WATCH_SECONDS = 2
 LAST_RETRY = "last-retry"  # in the cache
+HANDOFFS_SAVED_AT = "handoffs-saved-at"  # in the cache
 WATCHING = "watching-turns"  # in the cache, while the next look is scheduled
 CRASHED = "It failed, and `logs/pilot.log` in the data folder says why."
 SWEEP_SECONDS = 60
@@ -33,7 +34,7 @@ COOLDOWN_MARGIN_SECONDS = 0.1
 def read_transcripts() -> None:
     """Store new evidence. After a hook's note, look once more before asking for synthesis."""
     had_notes = transcript_cursors.read_new_evidence()
-    handoff.save_handoffs()
+    _save_handoffs_if_due(had_notes)
     file_marks.mark_edited_files()
     _watch_soon()
     jobs.queue_task(learn_traps)
@@ -41,6 +42,15 @@ def read_transcripts() -> None:
         jobs.queue_task(read_transcripts, delay=LOOK_AGAIN_SECONDS)
     else:
         jobs.queue_task(synthesize)
+
+
+def _save_handoffs_if_due(had_notes: bool) -> None:
+    """Without a note, a handoff changes only while a session may yet turn out to have been cut short."""
+    saved_at = cache.get(HANDOFFS_SAVED_AT)
+    if had_notes or not saved_at or Session.objects.filter(ended_at__gt=saved_at - records.MAX_SILENCE).exists():
+        now = timezone.now()
+        handoff.save_handoffs()
+        cache.set(HANDOFFS_SAVED_AT, now, timeout=None)
 
 
 @db_task()

@@ -7,12 +7,11 @@ from django.dispatch import receiver
 from huey.contrib.djhuey import db_task
 
 from memories.archives import incoming
-from memories.branches import tracker
 from memories.index import embedding, indexer
 from memories.index.vectors import update_index
 from memories.lib import jobs
 from memories.models import Checkout, Project
-from memories.sharing import outgoing
+from memories.sharing import last_look, outgoing
 from memories.versions import statuses
 
 
@@ -43,10 +42,10 @@ def write_shared_lines(project_id: int) -> None:
 
 
 @db_task()
-def refresh_works(project_id: int) -> None:
+def look_at_project(project_id: int) -> None:
     project = Project.objects.filter(pk=project_id).first()
     if project:
-        tracker.refresh_works(project)
+        last_look.look_if_changed(project)
 
 
 @receiver(statuses.memories_changed)

@@ -153,7 +153,7 @@ CACHES = {
 
 HUEY = {
     "name": "pilot",
-    "huey_class": "huey.SqliteHuey",
+    "huey_class": "memories.lib.waking_huey.WakingHuey",
     "immediate": False,
     "results": False,
     # The server makes a new queue at each start, since the work itself lives in rows.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Max
+from django.db.models import Max, Prefetch, Q
 from django.dispatch import receiver
 from django.utils import timezone
 from huey import crontab
@@ -24,9 +24,9 @@ from memories.importers import waiting_projects
 from memories.index import embedding
 from memories.index.vectors import update_index
 from memories.lib import caches, jobs
-from memories.models import Change, Machine, Project, Work
+from memories.models import Change, Checkout, Machine, Project, Work
 from memories.projects import resolver
-from memories.sharing import selection
+from memories.sharing import last_look, selection
 from memories.system import processes
 from pilot_site.erasure import cleanup, retention
 from pilot_site.storage import backup_files, concept_owners, installation, repair
@@ -95,7 +95,7 @@ def write_before_leaving() -> None:
     """Exchange with the other machines, and write the shared lines that are due in any project."""
     exchange.exchange_quietly()
     for project in Project.objects.filter(sharing=True):
-        memory_tasks.write_shared_lines.call_local(project.pk)
+        last_look.look_if_changed(project)
 
 
 def queue_due_work(everywhere: bool) -> None:
@@ -110,12 +110,7 @@ def queue_due_work(everywhere: bool) -> None:
     if not embedding.is_model_ready():
         memory_tasks.fetch_model()
     _queue_work_for_changes(everywhere)
-    # In a project that shares, writing its lines refreshes its unmerged work.
-    unmerged = Work.objects.filter(is_everywhere=False, is_ended=False, project__sharing=False)
-    for project_id in set(unmerged.values_list("project", flat=True)):
-        jobs.queue_task(memory_tasks.refresh_works, project_id)
-    for project in Project.objects.filter(sharing=True):
-        _queue_shared_lines(project, everywhere)
+    _queue_looks(everywhere)
 
 
 def _queue_work_for_changes(everywhere: bool) -> None:
@@ -132,27 +127,28 @@ def _queue_work_for_changes(everywhere: bool) -> None:
     _state.last_change = latest
 
 
-def _queue_shared_lines(project: Project, even_if_idle: bool) -> None:
-    if even_if_idle:
-        jobs.queue_task(memory_tasks.write_shared_lines, project.pk)
-    elif _is_in_use(project):
-        jobs.queue_task(memory_tasks.write_shared_lines, project.pk)
-        if selection.has_ready_lines(project):  # an edit and its commit can be less than a minute apart
-            for delay in EXPORT_RETRY_SECONDS:
-                jobs.queue_task(memory_tasks.write_shared_lines, project.pk, delay=delay)
-
-
-def _is_in_use(project: Project) -> bool:
-    """Return whether the project has had a session lately, or Git activity within a working day."""
+def _queue_looks(even_if_idle: bool) -> None:
+    """Queue a look at each project that shares or has unmerged work, unless nothing has changed there."""
+    with_work = Work.objects.filter(is_everywhere=False, is_ended=False).values("project")
     lately = timezone.now() - timedelta(minutes=ACTIVE_MINUTES)
-    if Session.objects.filter(project=project, heard_at__gt=lately).exists():
-        return True
+    with_session = set(Session.objects.filter(heard_at__gt=lately).values_list("project", flat=True))
+    hashes = last_look.stored_hashes()
+    checkouts = Prefetch("checkouts", Checkout.objects.order_by("pk"))
+    for project in Project.objects.filter(Q(sharing=True) | Q(pk__in=with_work)).prefetch_related(checkouts):
+        clones = tracker.group_by_clone(checkout for checkout in project.checkouts.all() if checkout.is_present())
+        is_in_use = project.pk in with_session or _has_moved_today(clones)
+        if not (is_in_use or even_if_idle) or last_look.is_unchanged(project, clones, hashes):
+            continue
+        jobs.queue_task(memory_tasks.look_at_project, project.pk)
+        if is_in_use and project.sharing and selection.has_ready_lines(project):
+            for delay in EXPORT_RETRY_SECONDS:  # an edit and its commit can be less than a minute apart
+                jobs.queue_task(memory_tasks.look_at_project, project.pk, delay=delay)
+
+
+def _has_moved_today(clones: tracker.Clones) -> bool:
+    """Return whether something was committed or checked out within a working day."""
     day_began = time.time() - WORKING_DAY_SECONDS
-    for repositories in tracker.checkouts_by_clone(project).values():
-        for repository in repositories:
-            if repository.head_moved_at() > day_began:
-                return True
-    return False
+    return any(checkout.head_moved_at() > day_began for checkouts in clones.values() for checkout in checkouts)
 
 
 @db_task()

@@ -5,17 +5,19 @@ recorded there still finds the project.
 """
 
 import os
+import zlib
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 
 from django.db import transaction
 from django.dispatch import Signal
 
 from memories import exclusions
-from memories.git import remotes, repos
+from memories.git import config, remotes, repos
 from memories.lib import bulk, files, jobs
 from memories.lib.errors import Refused
-from memories.models import NO_PROJECT, Alias, ArchiveFile, Checkout, Project
+from memories.models import NO_PROJECT, Alias, ArchiveFile, Checkout, Counter, Project
 from memories.projects import identity, joins
 from memories.projects.identity import Identity
 from memories.text.strings import printable
@@ -23,6 +25,7 @@ from memories.text.strings import printable
 MAX_PATH_CHARS = 4096
 MAX_QUOTED_CHARS = 200
 REMOVED_SIGNATURE = "removed"  # of a checkout that is known to be a removed worktree
+REVIEWED_SETTINGS = "reviewed settings"  # a counter
 
 # Sent with `checkout` when it is new to its project, or was last recognised by older rules.
 checkout_found = Signal()
@@ -193,19 +196,29 @@ def review_checkouts() -> None:
     """Prune the rows of removed worktrees, and identify the other checkouts again."""
     for project in Project.objects.order_by("pk"):
         _prune_removed_worktrees(project)
+    # An SSH alias or a global `insteadOf` can change a remote while the repository does not change.
+    settings_files = [*config.global_files(), *remotes.ssh_config_files()]
+    settings = zlib.crc32(f"{date.today()} {list(map(files.file_signature, settings_files))}".encode())
+    may_have_new_remotes = settings != Counter.read(REVIEWED_SETTINGS)  # the date is for the files that those include
     for checkout in list(Checkout.objects.order_by("pk")):
         if not checkout.is_present():
             continue
-        repository = repos.repository_containing(checkout.root)
-        if repository:
-            # An SSH alias or a global `insteadOf` can change the remote while the repository does not change.
-            config = remotes.read_remote_config(repository)
-            spellings = remotes.main_remote(config, repository.root).spellings
-            known = Alias.objects.filter(project__checkouts=checkout, kind=Alias.Kind.REMOTE, value__in=spellings)
-            if known.count() < len(spellings):
-                Checkout.objects.filter(pk=checkout.pk).update(signature="")
+        if may_have_new_remotes and _has_new_spelling(checkout):
+            Checkout.objects.filter(pk=checkout.pk).update(signature="")
         with suppress(Refused):
             checkout_for(checkout.path)
+    if may_have_new_remotes:
+        Counter.objects.update_or_create(name=REVIEWED_SETTINGS, defaults={"value": settings})
+
+
+def _has_new_spelling(checkout: Checkout) -> bool:
+    """Return whether the checkout's remote has a spelling that its project is not known by."""
+    repository = repos.repository_containing(checkout.root)
+    if not repository:
+        return False
+    spellings = remotes.main_remote(remotes.read_remote_config(repository), repository.root).spellings
+    known = Alias.objects.filter(project__checkouts=checkout, kind=Alias.Kind.REMOTE, value__in=spellings)
+    return known.count() < len(spellings)
 
 
 def _prune_removed_worktrees(project: Project) -> None:

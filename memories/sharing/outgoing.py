@@ -32,6 +32,12 @@ class WriteResult:
     written: int = 0
     waiting: Counter[str] = field(default_factory=Counter)  # how many lines wait for each reason
     warnings: list[str] = field(default_factory=list)  # about text that was taken back, and could yet be committed
+    depends_on_edits: bool = False  # the user's uncommitted changes had a part in it
+    was_hindered: bool = False  # Git failed or was busy
+
+    def is_final(self) -> bool:
+        """Return whether another call would do no more, as long as neither the memories nor the checkouts change."""
+        return not (self.was_hindered or self.warnings) and self.waiting.keys() <= target_checkouts.LASTING_REASONS
 
     def note_waiting(self, lines: list[AnyLine], reason: str) -> None:
         self.waiting.update(reason for line in lines if not line.held)
@@ -77,9 +83,11 @@ def write_due_lines(project: Project, at_once: bool = False, asking: Path | None
     result = WriteResult()
 
     # 1. Take out the uncommitted lines that were forgotten, corrected or made personal, even with the switch off.
-    with suppress(repos.GitError):  # the later steps report a failing Git
+    try:
         leftovers = withdrawal.withdraw_unwanted_lines(project.pk)
         result.warnings = withdrawal.leftover_warnings(leftovers)
+    except repos.GitError:  # the later steps report a failing Git
+        result.was_hindered = True
     if not (project.sharing and selection.has_unsettled_lines(project)):
         return result
 
@@ -119,6 +127,8 @@ def write_due_lines(project: Project, at_once: bool = False, asking: Path | None
             except repos.GitError as error:
                 reason = team_files.describe_git_failure(error)
                 result.waiting[reason] += selection.unwritten_lines(project, email).total()
+            result.depends_on_edits |= any(target.has_read_changes for target in targets)
+            result.was_hindered |= any(target.was_busy for target in targets)
 
         if result.written:
             Project.objects.filter(pk=project.pk).update(exported_at=timezone.now())
@@ -192,11 +202,10 @@ def _take_out_unstaged_lines(targets: list[TargetCheckout], written: list[AnyLin
             if not leaving or target.is_busy():
                 continue
             uids = {line.uid for line in leaving}
-            fresh = TargetCheckout(target.repository, target.email, target.open_works)  # without Git's earlier answers
-            if uids - fresh.unstaged_uids(path):  # they were staged meanwhile
+            if uids - target.unstaged_uids(path):  # they were staged meanwhile
                 continue
             with jobs.hold_lock(team_files.DAY_FILES_LOCK):
-                team_files.remove_lines(root, path, uids, is_new_file=path not in fresh.tracked_day_files)
+                team_files.remove_lines(root, path, uids, is_new_file=path not in target.tracked_day_files)
                 selection.update_lines(leaving, held=False, carrier={}, companions=[])
 
 
@@ -205,6 +214,8 @@ def _should_leave(line: AnyLine, target: TargetCheckout, targets: list[TargetChe
     if not target.has_work(line.work_id):  # an untracked file stays behind when its branch is left
         return True
     path = line.source_file
+    if len(targets) == 1 and not target.would_block_git(path):
+        return False
     if last_location(line).is_forced or target.changes.staged or target.has_changes_to_join(path):
         return False
     if target.would_block_git(path):  # the changes that it was to join have gone without it

@@ -15,7 +15,6 @@ from django.core.signals import request_finished
 from django.core.wsgi import get_wsgi_application
 from django.db import OperationalError
 from django.utils.module_loading import autodiscover_modules
-from huey.consumer import Consumer
 from huey.contrib.djhuey import HUEY
 from waitress.server import create_server
 
@@ -32,6 +31,7 @@ from pilot_site import __version__, middleware, tasks
 from pilot_site.server import control, idle
 from pilot_site.server.control import ServerAddress
 from pilot_site.server.watchdog import ServerLock, Watchdog
+from pilot_site.server.workers import EmbeddedConsumer
 from pilot_site.storage import data_folder, installation, repair, task_queue
 from pilot_site.sync import exchange
 
@@ -44,16 +44,10 @@ IDLE_POLL_SECONDS = 30
 FIRST_EXCHANGE_SECONDS = 2
 MAX_BODY_BYTES = 256 << 20
 MAX_HEADER_BYTES = 1 << 20
-WORKERS = 4  # synthesis, vectors and a large import can each keep one busy
 YOUNG_OBJECTS = 20_000  # per garbage collection; at the usual 700, a search has several and an import thousands
 
 logger = logging.getLogger(__name__)
 _restart_requested = threading.Event()
-
-
-class EmbeddedConsumer(Consumer):  # type: ignore[misc]
-    def _set_signal_handlers(self) -> None:
-        """Install none, since the server handles signals itself."""
 
 
 def run_server(port: int | None, announce: Callable[[str], None], stays: bool) -> None:
@@ -154,7 +148,7 @@ def _start_workers() -> EmbeddedConsumer:
     jobs.serving.set()
     _exchange_before_answering()
     tasks.queue_due_work(everywhere=True)
-    consumer = EmbeddedConsumer(HUEY, workers=WORKERS, worker_type="thread", max_delay=1, backoff=1.5)
+    consumer = EmbeddedConsumer()
     consumer.start()
     return consumer
 

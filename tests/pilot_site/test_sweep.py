@@ -158,15 +158,15 @@ class TestWithSharingOn:
         let_idle(shop)
 
     def test_an_idle_project_is_not_exported_each_minute(self, minute):
-        assert "write_shared_lines" not in minute()
+        assert "look_at_project" not in minute()
 
     def test_a_project_with_a_recent_session_is(self, minute):
         Session.objects.update(heard_at=timezone.now())
-        assert "write_shared_lines" in minute()
+        assert "look_at_project" in minute()
 
     def test_a_project_with_a_recent_commit_is(self, pilot, shop, minute):
         pilot.commit(shop)
-        assert "write_shared_lines" in minute()
+        assert "look_at_project" in minute()
 
 
 class TestAfterAnUpgrade:

@@ -100,18 +100,17 @@ def test_all_start_hints_are_saved_when_the_history_has_gone_back(look, project)
     assert look()["save_start_hints"] == [(FROM_THE_START,)]
 
 
-def test_open_work_is_followed_only_in_projects_that_do_not_export(look, project):
+def test_a_project_that_does_not_share_is_looked_at_only_for_its_open_work(look, project):
     Work.objects.create(project=project)
     Work.objects.create(project=project)
-    Work.objects.create(project=Project.objects.create(sharing=True))
     Work.objects.create(project=Project.objects.create(), is_ended=True)
     Work.objects.create(project=Project.objects.create(), is_everywhere=True)
-    assert look()["refresh_works"] == [(project.pk,)]
+    assert look(everywhere=True)["look_at_project"] == [(project.pk,)]
 
 
 def test_a_full_look_exports_every_sharing_project_however_idle(look, project):
     sharing = Project.objects.create(sharing=True)
-    assert look(everywhere=True)["write_shared_lines"] == [(sharing.pk,)]
+    assert look(everywhere=True)["look_at_project"] == [(sharing.pk,)]
 
 
 @pytest.mark.parametrize(("has_line", "tries"), [(False, 1), (True, 1 + len(EXPORT_RETRY_SECONDS))])
@@ -121,8 +120,8 @@ def test_a_project_in_use_is_exported_again_within_the_minute_while_a_line_waits
     in_use = Project.objects.get()
     if has_line:
         Memory.objects.create(project=in_use, title="Cents")
-    assert look()["write_shared_lines"] == [(in_use.pk,)] * tries
-    assert sum(task.eta is None for task in HUEY.pending() if task.name == "write_shared_lines") == 1
+    assert look()["look_at_project"] == [(in_use.pk,)] * tries
+    assert sum(task.eta is None for task in HUEY.pending() if task.name == "look_at_project") == 1
 
 
 @pytest.mark.parametrize(
