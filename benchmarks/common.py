@@ -119,6 +119,11 @@ def server_process(scratch):
     return psutil.Process(scratch.address()["pid"])
 
 
+def cpu_seconds_with_children(process):
+    times = process.cpu_times()
+    return times.user + times.system + times.children_user + times.children_system
+
+
 def server_mb(scratch):
     return server_process(scratch).memory_info().rss / 1e6
 

@@ -11,11 +11,6 @@ PAUSE_SECONDS = 1.2  # longer than a worker sleeps, so that each save's own work
 SWEEP_SECONDS = 65  # the first sweep makes the daily backup
 
 
-def cpu_seconds_with_children(process):
-    times = process.cpu_times()
-    return times.user + times.system + times.children_user + times.children_system
-
-
 def cpu_ms_for_a_save(projects):
     with common.machine(model=True) as scratch:
         scratch.run("start")
@@ -26,11 +21,11 @@ def cpu_ms_for_a_save(projects):
         time.sleep(SWEEP_SECONDS)
 
         server = common.server_process(scratch)
-        before = cpu_seconds_with_children(server)
+        before = common.cpu_seconds_with_children(server)
         for number in range(SAVES):
             common.save(scratch, project, f"Memory {number}")
             time.sleep(PAUSE_SECONDS)
-        spent = cpu_seconds_with_children(server) - before
+        spent = common.cpu_seconds_with_children(server) - before
         assert common.vectors_done(scratch) == projects + SAVES
         return spent / SAVES * 1000
 

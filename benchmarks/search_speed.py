@@ -1,4 +1,7 @@
-"""Search and the Console at size: python -m benchmarks.search_speed DATA/retrieval [SIZE…]"""
+"""Search and the Console at size: python -m benchmarks.search_speed DATA/retrieval [SIZE… | --beside-release]
+
+With `--beside-release`, it times only the search, at 3,000 memories, here and in the last release.
+"""
 
 import json
 import random
@@ -9,6 +12,7 @@ import sys
 import time
 import urllib.parse
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -120,16 +124,21 @@ def report_forgetting(scratch, project):
 
 
 def print_comparison(name, ours, baseline):
-    print(f"  search, {name}: {ours:.1f} ms, stemmed FTS5 {baseline:.1f} ms, ratio {ours / baseline:.2f}")
+    print(f"  {name}: {ours:.1f} ms, stemmed FTS5 {baseline:.1f} ms, ratio {ours / baseline:.2f}")
 
 
-def compare_search(scratch, project, memories, queries):
+def compare_search(projects, memories, queries):
+    """`projects` has a machine and its project for each name. Each search is followed by one of the baseline's."""
+    [(first, _), *_] = projects.values()
     texts = (f"{memory.title} {memory.narrative}" for memory in memories)
-    plain = common.PlainSearch(texts, scratch.home / f"{len(memories)}.db")
-    search = partial(common.search, scratch, project)
-    ours, baseline = common.in_turns(queries, search, partial(plain, limit=10))
-    print_comparison("median", statistics.median(ours) * 1000, statistics.median(baseline) * 1000)
-    print_comparison("p95", common.p95_ms(ours), common.p95_ms(baseline))
+    plain = common.PlainSearch(texts, first.home / f"{len(memories)}.db")
+    functions = []
+    for scratch, project in projects.values():
+        functions += [partial(common.search, scratch, project), partial(plain, limit=10)]
+    seconds = common.in_turns(queries, *functions)
+    for name, ours, baseline in zip(projects, seconds[0::2], seconds[1::2], strict=True):
+        print_comparison(f"{name}, median", statistics.median(ours) * 1000, statistics.median(baseline) * 1000)
+        print_comparison(f"{name}, p95", common.p95_ms(ours), common.p95_ms(baseline))
 
 
 def vectors_done(scratch):
@@ -154,13 +163,40 @@ def serve_with_vectors(scratch, project, queries):
     common.wait_until_idle(scratch, 300)  # the daily backup is made at the start
 
 
-def measure_project(scratch, memories, queries):
-    print(f"{len(memories):,} memories")
+def make_project(scratch, memories):
     project = scratch.repository(f"project-{len(memories)}")
     scratch.commit(project, dict.fromkeys(FILES, "def function():\n    pass\n" * 200))
     common.load(scratch, project, memories)
+    return project
+
+
+def serve_small_project(scratch, memories):
+    project = make_project(scratch, memories)
+    common.build_vectors(scratch)
+    common.back_up_for_today(scratch)
+    scratch.run("start")
+    common.search(scratch, project, "warm up")
+    common.wait_until_idle(scratch, 300)
+    return scratch, project
+
+
+def compare_with_release(memories, queries):
+    with (
+        common.released_source() as source,
+        common.machine(model=True) as ours,
+        common.machine(model=True, source=source) as released,
+        ThreadPoolExecutor() as threads,
+    ):
+        here, there = threads.map(partial(serve_small_project, memories=memories), [ours, released])
+        print(f"{len(memories):,} memories")
+        compare_search({"search": here, "search in 0.2.0": there}, memories, queries)
+
+
+def measure_project(scratch, memories, queries):
+    print(f"{len(memories):,} memories")
+    project = make_project(scratch, memories)
     serve_with_vectors(scratch, project, queries)
-    compare_search(scratch, project, memories, queries)
+    compare_search({"search": (scratch, project)}, memories, queries)
     report_pages(scratch, project)
     print(f"  server {common.server_mb(scratch):.0f} MB", flush=True)
     report_forgetting(scratch, project)
@@ -172,6 +208,9 @@ def main(folder, *sizes):
     documents = common.rows_of(Path(folder), "*/corpus.jsonl")
     all_queries = [row["query"] for row in common.rows_of(Path(folder), "*/queries.jsonl")]
     queries = generator.sample(all_queries, QUERIES)
+    if sizes == ("--beside-release",):
+        compare_with_release(list(records(documents, SIZES[0], generator)), queries)
+        return
     with common.machine(model=True) as scratch:
         for size in sizes or SIZES:
             memories = list(records(documents, int(size), generator))
