@@ -14,7 +14,7 @@ from importlib import import_module
 
 from tests.support.machine import ROOT
 
-PRELOADED = ("pilot_site.urls", "pilot_site.server.main", "pilot_site.backups.restore")
+PRELOADED = ("pilot_site.api", "pilot_site.server.main", "pilot_site.backups.restore")
 
 
 class Launcher:

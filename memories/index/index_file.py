@@ -144,6 +144,11 @@ def _create_tables(db: sqlite3.Connection) -> None:
             db.execute(statement)
 
 
+def rows_written() -> int:
+    """Return how many rows this thread's connection has changed since it was opened."""
+    return _opened.db.total_changes if _opened.db else 0
+
+
 def close_index() -> None:
     if _opened.db:
         _opened.db.close()

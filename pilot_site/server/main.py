@@ -11,7 +11,6 @@ from contextlib import suppress
 from importlib import import_module
 
 from django.conf import settings
-from django.core.signals import request_finished
 from django.core.wsgi import get_wsgi_application
 from django.db import OperationalError
 from django.utils.module_loading import autodiscover_modules
@@ -26,9 +25,8 @@ from memories.lib import jobs
 from memories.lib.errors import Refused
 from memories.models import Counter
 from memories.system import processes
-from memories.system.heap import Heap
 from pilot_site import __version__, middleware, tasks
-from pilot_site.server import control, idle
+from pilot_site.server import control, footprint, idle
 from pilot_site.server.control import ServerAddress
 from pilot_site.server.watchdog import ServerLock, Watchdog
 from pilot_site.server.workers import EmbeddedConsumer
@@ -65,7 +63,7 @@ def run_server(port: int | None, announce: Callable[[str], None], stays: bool) -
         repair.repair_essential_files()
         launchers.refresh_launchers()
         exchange.settle_if_copied()
-        _limit_heap()
+        footprint.limit_memory()
         was_idle = _serve(lock, _listen(port), announce)
     finally:
         if not _restart_requested.is_set():
@@ -171,11 +169,3 @@ def _stop_on_signals() -> None:
 def _request_restart(*received: object) -> None:
     _restart_requested.set()
     raise KeyboardInterrupt
-
-
-def _limit_heap() -> None:
-    """Use one heap, and hand back what a task or a request has freed, once its answer has been sent."""
-    heap = Heap()
-    heap.share_among_threads()
-    HUEY.post_execute("trim")(lambda *outcome: heap.trim())
-    request_finished.connect(lambda **signal: heap.trim_if_grown(), weak=False)

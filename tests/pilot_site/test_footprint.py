@@ -10,7 +10,9 @@ import pytest
 from django.conf import settings
 from django.db import connection
 
+from memories.index import index_file
 from memories.search.ranking import Candidates
+from pilot_site.server import footprint
 from tests.support.machine import claude_lines, eventually
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="Only there does each thread have its own niceness.")
@@ -102,3 +104,16 @@ def test_the_write_ahead_log_shrinks_after_a_large_write(pilot, shop):
     pilot.save(shop, "Prices are kept in cents")
 
     assert log.stat().st_size < largest / 2
+
+
+@pytest.mark.parametrize(("prompts", "are_kept"), [(1, True), (200, False)])
+def test_only_connections_that_have_written_much_are_closed(pilot, shop, prompts, are_kept):
+    pilot.tell(shop, *(f"Keep price {number} in cents" for number in range(prompts)))
+    pilot.search(shop, "cents")
+    history = connection.connection
+    index = index_file.connect_to_index()
+
+    footprint.close_busy_connections()
+
+    assert (connection.connection is history) == are_kept
+    assert (index_file.connect_to_index() is index) == are_kept
