@@ -81,11 +81,11 @@ def _as_stored(moment: datetime | None) -> str | None:
 
 def _unfinished_session(place: Place) -> Session | None:
     """Return the session to hand over. A run of one prompt that nobody attended does not hide the user's own."""
-    sessions = place.latest_sessions("is_unattended")
-    attended = place.latest_sessions("NOT is_unattended")
-    if not any(map(records.is_cut_short, sessions + attended)):
+    if not place.latest_sessions("phase != %s", Session.Phase.IDLE):  # the usual case: every turn was finished
         return None
+    sessions = place.latest_sessions("is_unattended")
     runs = [session for session in sessions if summaries.main_thread(session, Evidence.Kind.PROMPT).count() <= 1]
+    attended = place.latest_sessions("NOT is_unattended")
     attended += [session for session in sessions if session not in runs]
     return _last_if_cut_short(attended) or _last_if_cut_short(attended + runs)
 

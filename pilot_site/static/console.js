@@ -24,7 +24,7 @@ document.documentElement.classList.add("has-script");
   document.addEventListener("input", () => {
     if (Date.now() - toldAt < EVERY_MS) return;
     toldAt = Date.now();
-    fetch(location.href, { method: "HEAD", headers: { "X-Pilot-Poll": "1" } }).catch(() => {});
+    fetch(location.href, { headers: { "X-Pilot-Poll": "1" } }).catch(() => {});
   });
 }
 

@@ -83,3 +83,13 @@ def test_a_hidden_tab_asks_for_nothing(page):
     assert page.evaluate("asked") == 0
     page.evaluate("delete document.hidden; document.dispatchEvent(new Event('visibilitychange'))")
     assert page.evaluate("asked") == 1
+
+
+def test_typing_a_long_text_is_use_of_the_server(page):
+    page.clock.install()
+    page.goto("/knowledge/new/")
+    page.evaluate("document.querySelectorAll('[data-poll]').forEach((one) => one.remove())")  # the banner polls too
+    page.clock.fast_forward("06:00")
+    with page.expect_response(lambda response: "x-pilot-poll" in response.request.headers) as answer:
+        page.locator("textarea").first.fill("Totals are in cents.")
+    assert answer.value.ok

@@ -1,11 +1,24 @@
 import subprocess
+import sys
 
 import pytest
 
 from capture.models import Evidence, Session, Trap
 from capture.traps import known_errors
-from tests.support.machine import claude_lines
+from tests.support.machine import ROOT, claude_lines
 from tests.support.sessions import ERROR, FAILURE, FIX, GOAL, LIMIT, WORK, Project
+
+SLOW_SERVER = """
+import time, django
+django.setup()
+from pilot_site.server import main
+from pilot_site.sync import exchange
+
+exchange_quietly = exchange.exchange_quietly
+exchange.exchange_quietly = lambda: (time.sleep(2), exchange_quietly())
+main.FIRST_EXCHANGE_SECONDS = 60
+main.run_server(None, lambda link: print(link, flush=True), stays=True)
+"""
 
 
 def record(pilot, capture, checkout, *steps, **note):
@@ -106,7 +119,7 @@ def test_a_server_has_exchanged_before_its_first_opening_note(pilot, fleet, desk
     record(pilot, capture, desk, *WORK, LIMIT)
     fleet.sync()
     fleet.use("laptop")
-    with subprocess.Popen(pilot.command("serve"), stdout=subprocess.PIPE) as server:
+    with subprocess.Popen([sys.executable, "-c", SLOW_SERVER], cwd=ROOT, stdout=subprocess.PIPE) as server:
         server.stdout.readline()
         _, note = pilot.http("POST", "/context", {"cwd": laptop, "agent": "other", "session": "new"})
         server.terminate()
