@@ -5,7 +5,7 @@ from huey.contrib.djhuey import db_task
 from knowledge.bundles import layout, sync
 from knowledge.models import Concept
 from memories.index import vectors
-from memories.lib import jobs
+from memories.lib import bulk, jobs
 from memories.models import Checkout
 from memories.text.strings import plural
 
@@ -23,7 +23,9 @@ def synchronize(checkout_id: int) -> None:
 
 def refresh_concepts(checkout: Checkout) -> str:
     """Sync now if few files have changed, and queue the sync if many. Returns a notice for the user, or ""."""
-    if not layout.has_bundles(checkout) and not Concept.objects.filter(project=checkout.project_id).exists():
+    # Every search asks, and the ORM takes ten times as long.
+    has_rows = bulk.select_rows(Concept, ("id",), "project_id = %s LIMIT 1", checkout.project_id)
+    if not has_rows and not layout.has_bundles(checkout):
         return ""
     # The placeholder for a missing folder has no id to give to a task, so it is synced here however long that takes.
     changed = sync.sync_concepts(checkout, only_if_few=layout.has_folder(checkout))

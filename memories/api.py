@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from django.http import HttpRequest
+from django.http import HttpRequest, JsonResponse
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
@@ -70,8 +70,9 @@ def request_folder(request: HttpRequest, body: Here) -> str:
 
 @router.get("/search", response=Page, operation_id="memories_api_search")
 @jobs.agent_waiting()
-def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
-    return engine.search_project(params, log_recall=True)
+def search(request: HttpRequest, params: Query[SearchIn]) -> JsonResponse:
+    page = engine.search_project(params, log_recall=True)
+    return JsonResponse(page)  # it is a `Page` already, and ninja would check and copy every row
 
 
 @router.post("/memories", response={201: MemoryDetail}, operation_id="memories_api_save_memory")

@@ -39,6 +39,8 @@ SAME_TITLE_HASH = (
     f"ORDER BY id LIMIT {duplicates.MAX_COPIES}"
 )
 
+TitleKey = tuple[int, str, bool]  # a row's title hash and status, and whether it is valid everywhere
+
 
 def full_rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
     """Return rows for memories of one project, as the checkout at `root` sees them. Each snippet is the whole body."""
@@ -140,17 +142,25 @@ class DuplicateGrouper:
     """Picks the first of each group of duplicates from the rows that it is shown. Their snippets must be whole."""
 
     def __init__(self) -> None:
-        self._first_rows: dict[tuple[duplicates.Wording, str, bool], MemoryRow] = {}
+        self._by_title: dict[TitleKey, MemoryRow] = {}
+        self._by_wording: dict[tuple[TitleKey, duplicates.Wording], MemoryRow] = {}
 
     def is_first(self, row: AnyRow) -> bool:
         """Whether no earlier row says the same. If one does, this row's author is added to it."""
         if row["kind"] != "memory":
             return True
-        wording = duplicates.normalize_wording(row["title"], row["snippet"])
-        first = self._first_rows.setdefault((wording, row["status"], row["everywhere"]), row)
+        key = (duplicates.title_hash(row["title"]), row["status"], row["everywhere"])
+        first = self._by_title.setdefault(key, row)
+        if first is not row:  # few rows share a title, so few have their words compared
+            self._by_wording.setdefault((key, _wording(first)), first)
+            first = self._by_wording.setdefault((key, _wording(row)), row)
         if row["author"] and not _names_author(first, row["author"]):
             first["also_by"].append(row["author"])
         return first is row
+
+
+def _wording(row: MemoryRow) -> duplicates.Wording:
+    return duplicates.normalize_wording(row["title"], row["snippet"])
 
 
 def group_duplicates(rows: Sequence[AnyRow]) -> list[AnyRow]:
@@ -186,8 +196,7 @@ def add_other_authors(rows: Sequence[AnyRow], project_id: int, root: Path | None
         for row in by_title_hash[other.gist]:
             if _names_author(row, other.author):
                 continue
-            wording = duplicates.normalize_wording(row["title"], row["snippet"])
-            if wording == duplicates.normalize_wording(other.title, other.body):
+            if _wording(row) == duplicates.normalize_wording(other.title, other.body):
                 row["also_by"].append(other.author)
 
 

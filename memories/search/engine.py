@@ -103,11 +103,11 @@ def search_project(params: SearchIn, log_recall: bool = False) -> Page:
     request = parameters.build_request(params)
     request.start_embedding()  # so that the model works while the checkout is looked up
     checkout = checkout_to_read(params.cwd)
+    advice = plain_folders.join_advice_at(checkout, params.cwd)
     page = run_search(request, checkout)
-    notices = page.notices + plain_folders.join_advice_at(checkout, params.cwd)
     if log_recall:
         recalls.log_recall(checkout.project_id, Recall.Kind.SEARCH, [row["id"] for row in page.results])
-    return Page(results=page.results, has_more=page.has_more, notices=notices)
+    return Page(results=page.results, has_more=page.has_more, notices=page.notices + advice)
 
 
 def search_all_projects(params: SearchIn) -> Page:

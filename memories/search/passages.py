@@ -67,6 +67,8 @@ def _history_passages(matches: Sequence[Match], best_history: list[Hit]) -> list
             rows[match.hit.ref] = match.row
             session_rows.setdefault(match.hit.session, match.row)
             hits.append(match.hit)
+    if not hits:
+        return []
     best = [hit for hit in best_history[:BEST_HITS] if hit.session in session_rows]
     hits = best + [hit for hit in hits if hit not in best]
 
