@@ -1,4 +1,7 @@
-"""Letting long work yield the processor to the user's own."""
+"""Letting long work yield the processor.
+
+Linux often shares the processor among sessions or cgroups first, and a priority then counts only within one of those.
+"""
 
 import ctypes
 import os
