@@ -1,3 +1,3 @@
 """The Django project: settings, the server, and whatever spans the apps."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

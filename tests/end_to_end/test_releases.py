@@ -1,4 +1,4 @@
-"""Every kind of data that 0.2.0 stores still opens. tests/support/release_fixtures.py made the files."""
+"""Every kind of data that a release stores still opens. tests/support/release_fixtures.py made the files."""
 
 import json
 import shutil
@@ -8,31 +8,32 @@ from contextlib import closing
 import pytest
 
 from tests.support.machine import ROOT, Machine, claude_lines
-from tests.support.release_fixtures import LOCKED, NO_PYTHON, REMOTE
+from tests.support.release_fixtures import LOCKED, NO_PYTHON, REMOTE, SUMMARY
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("releases")]
 
-FIXTURES = ROOT / "tests/releases/0.2.0/final"
+RELEASES = ("0.2.0", "0.3.0")
 DISTILLED, RULE, EVERYWHERE, ABOUT_AN_ERROR, PERSONAL = range(1000001, 1000006)
 SUPERSEDED, CORRECTION, RETRACTED, UNMERGED = range(1000006, 1000010)
 AGENTS_NOTE, JOINED, FORMER_ID, PURGED, COWORKERS = range(1000010, 1000015)
 IMPORTED = 7
+MERGED, OTHER_MERGED, MERGE = range(1000015, 1000018)
 
 
 class Opened(Machine):
     """A machine with the release's data, a running server, and the repository cloned to a new place."""
 
-    def open(self, kind):
+    def open(self, fixtures, kind):
         self.shop = self.folder / "shop"
-        self.git(self.folder, "clone", "--branch", "main", FIXTURES / "repository.bundle", self.shop)
+        self.git(self.folder, "clone", "--branch", "main", fixtures / "repository.bundle", self.shop)
         self.git(self.shop, "remote", "set-url", "origin", REMOTE)
         if kind == "backup":
-            self.run("restore", FIXTURES / "backup.zip")
+            self.run("restore", fixtures / "backup.zip")
         else:
             self.data.mkdir()
             for name in ("history.sqlite3", "erased.jsonl", "kept-out.json"):
-                shutil.copy(FIXTURES / name, self.data)
-            shutil.copytree(FIXTURES / "knowledge", self.data / "knowledge")
+                shutil.copy(fixtures / name, self.data)
+            shutil.copytree(fixtures / "knowledge", self.data / "knowledge")
         self.run("flush")
         self.run("start")
 
@@ -46,20 +47,31 @@ class Opened(Machine):
         return self.http("POST", "/context", body)[1]["text"]
 
 
+@pytest.fixture(scope="module", params=RELEASES)
+def fixtures(request):
+    return ROOT / "tests/releases" / request.param / "final"
+
+
+@pytest.fixture
+def from_0_3(fixtures):
+    if fixtures.parent.name == "0.2.0":
+        pytest.skip("0.2.0 stored none of this.")
+
+
 @pytest.fixture(scope="module", params=["database", "backup"])
-def opened(request, tmp_path_factory):
+def opened(request, fixtures, tmp_path_factory):
     machine = Opened(tmp_path_factory.mktemp(request.param))
     try:
-        machine.open(request.param)
+        machine.open(fixtures, request.param)
         yield machine
     finally:
         machine.shut_down()
 
 
 @pytest.fixture
-def coworker(pilot, shop):
+def coworker(pilot, shop, fixtures):
     """A checkout that has the release's archive and concepts, on a machine that has nothing else."""
-    shutil.copytree(FIXTURES / "dot-pilot", shop / ".pilot")
+    shutil.copytree(fixtures / "dot-pilot", shop / ".pilot")
     pilot.commit(shop)
     return shop
 
@@ -78,8 +90,8 @@ def picked(answer, expected):
     ],
     ids=["memories", "retractions", "evidence", "sessions"],
 )
-def test_no_row_is_lost_or_changed(opened, query):
-    with closing(sqlite3.connect(f"{(FIXTURES / 'history.sqlite3').as_uri()}?immutable=1", uri=True)) as released:
+def test_no_row_is_lost_or_changed(opened, fixtures, query):
+    with closing(sqlite3.connect(f"{(fixtures / 'history.sqlite3').as_uri()}?immutable=1", uri=True)) as released:
         assert opened.sql(query) == released.execute(query).fetchall()
 
 
@@ -187,7 +199,31 @@ def test_a_coworker_reads_the_concepts(pilot, coworker, name, expected):
     assert picked(pilot.ok("GET", f"/knowledge/{name}", cwd=coworker), expected) == expected
 
 
-def test_an_export_imports_with_its_ids_and_marks(pilot, shop):
-    assert pilot.json("import_memories", FIXTURES / "export.jsonl", "--project", shop)["problems"] == []
+def test_an_export_imports_with_its_ids_and_marks(pilot, shop, fixtures):
+    assert pilot.json("import_memories", fixtures / "export.jsonl", "--project", shop)["problems"] == []
     rule, everywhere, retracted = pilot.json("show", RULE, EVERYWHERE, RETRACTED)
     assert (rule["rule"], everywhere["everywhere"], retracted["status"]) == (True, True, "retracted")
+
+
+def test_a_merge_keeps_its_members(from_0_3, opened):
+    assert sorted(opened.get(f"/memories/{MERGE}")["merged_from"]) == [MERGED, OTHER_MERGED]
+
+
+def test_a_session_keeps_its_summary(from_0_3, opened):
+    sessions = opened.get("/sessions")["results"]
+    assert [picked(session, SUMMARY) for session in sessions if session["session"] == "summarised"] == [SUMMARY]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"), [("receipts printed", {"agent": "opencode"}), ("kiosk", {"status": "elsewhere"})]
+)
+def test_a_session_of_opencode_or_another_machine_is_searchable(from_0_3, opened, query, expected):
+    assert picked(opened.get("/search", query=query, scope="history")["results"][0], expected) == expected
+
+
+def test_a_new_machine_reads_the_sync_folder(from_0_3, fixtures, pilot, shop):
+    pilot.git(shop, "remote", "add", "origin", REMOTE)
+    pilot.cli("sync", shutil.copytree(fixtures / "sync-folder", pilot.folder / "carried"))
+    assert pilot.titles(shop, "kiosk") == ["Draw the kiosk"]
+    assert pilot.titles(shop, "invoices", scope="memories") == ["Invoices go out each Monday"]
+    assert pilot.ok("GET", "/knowledge/notes/laptop", cwd=shop)["body"] == "Mine alone.\n"

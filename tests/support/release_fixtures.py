@@ -11,12 +11,14 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlencode
 
+from tests.support import opencode
 from tests.support.machine import Machine, archive_line, claude_lines, codex_lines, eventually
 
 PLACE = Path("/tmp/pilot-release")  # fixed, since the fixtures hold its paths
 REMOTE = "https://github.com/team/shop"
 NO_PYTHON = "sh: python: command not found"
 LOCKED = "error: the database is locked by the development server"
+SUMMARY = {"title": "Tax by line", "outcome": "Tax is worked out for each line.", "open_items": ["Round the total"]}
 LIMIT = {"type": "assistant", "isApiErrorMessage": True, "message": {"content": "You've hit your limit"}}
 
 
@@ -138,6 +140,34 @@ def share(user):
     user.ok("GET", "/search", query="gift cards")
 
 
+def merge_in_the_console(user):
+    ids = [user.save(title, personal=True) for title in ("Invoices go out on Mondays", "Invoices are sent weekly")]
+    wording = {"type": "decision", "title": "Invoices go out each Monday", "narrative": "Why."}
+    user.press("/memories/", "/bulk/?project=1&action=merge", ids=",".join(map(str, ids)), **wording)
+
+
+def have_later_sessions(user):
+    user.provider("claude", session=SUMMARY)
+    user.session("summarised", ("user", "Work out the tax"), ("agent", "Done, but for rounding."))
+    user.provider("claude")
+    session = opencode.Database(user.home / "opencode.db").session(user.shop)
+    session.prompt("Where are receipts printed?")
+    session.answer(opencode.text("In receipts.py."))
+    user.do("import_transcripts", user.home / "opencode.db", "--history-only")
+
+
+def sync_with_a_laptop(user):
+    laptop = Machine(PLACE / "laptop")
+    clone = laptop.folder / "shop"
+    laptop.git(laptop.folder, "clone", user.shop, clone)
+    laptop.git(clone, "remote", "set-url", "origin", REMOTE)
+    lines = claude_lines(("user", "Draw the kiosk"), session="on-the-laptop", cwd=clone, start=50)
+    laptop.run("import_transcripts", laptop.write("kiosk.jsonl", lines), "--history-only", cwd=clone)
+    (PLACE / "carried").mkdir()
+    laptop.run("sync", PLACE / "carried")
+    user.run("sync", PLACE / "carried")
+
+
 def leave_work_waiting(user):
     user.do("disconnect", "--project", user.repository("secret"))
     user.provider("claude", replay="usage_limit")
@@ -156,6 +186,7 @@ def keep(user, target):
     for name in ("erased.jsonl", "kept-out.json"):
         shutil.copy(user.data / name, target)
     shutil.copytree(user.data / "knowledge", target / "knowledge")
+    shutil.copytree(PLACE / "carried", target / "sync-folder")
     shutil.copytree(user.shop / ".pilot", target / "dot-pilot")
     user.git(user.shop, "bundle", "create", target / "repository.bundle", "--all")
 
@@ -169,7 +200,8 @@ def main(target):
         user.run("connect")
         user.run("start")
         steps = [have_sessions, save_memories, import_from_other_tools, join_a_clone, write_concepts, share]
-        for step in [*steps, leave_work_waiting]:
+        steps += [merge_in_the_console, have_later_sessions, sync_with_a_laptop, leave_work_waiting]
+        for step in steps:
             step(user)
         keep(user, target)
     finally:

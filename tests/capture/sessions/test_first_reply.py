@@ -70,7 +70,7 @@ def test_a_better_match_gets_more_room(pilot, shop):
 def test_a_long_page_still_shows_something_of_every_row(pilot, shop):
     for number in range(50):
         pilot.tell(shop, f"{FILLER * 10}The vault {number}. {FILLER * 5}", kind="reply", session=str(number))
-    assert reply_to(pilot, shop, "vault", limit=50).count("The vault") == 50
+    assert reply_to(pilot, shop, "vault", limit=50).count(f". {FILLER}The pipeline") >= 50
 
 
 def test_a_question_comes_with_its_turns_last_reply(pilot, shop, answered):

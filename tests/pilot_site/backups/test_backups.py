@@ -12,7 +12,7 @@ from django.core.management import CommandError
 
 from tests.support.machine import ROOT, eventually
 
-RELEASES = sorted((ROOT / "tests/releases").glob("*/"))
+RELEASES = [ROOT / "tests/releases" / version for version in ("0.1.0", "0.2.0")]  # see also test_releases.py
 TABLES = [
     "SELECT id, uid, title, status, narrative, created_at FROM memories_memory ORDER BY id",
     "SELECT memory_id, excerpt FROM memories_source ORDER BY 1, 2",
