@@ -53,7 +53,8 @@ def evidence_documents(refs: Collection[int]) -> Iterator[Document]:
     carrying_a_summary = summary_store.first_message_ids([pk for pk, text in summary_texts.items() if text])
     for row in rows:
         is_pending = row.state in Evidence.WAITING and row.kind != Evidence.Kind.READ
-        is_worth_embedding = row.kind in Evidence.MESSAGES or row.failed
+        is_message = row.kind in Evidence.MESSAGES and not row.subagent  # the agent retells a subagent's long report
+        is_worth_embedding = is_message or row.failed
         weights = dict.fromkeys(_passages(row), _weight(row))
         if row.pk in carrying_a_summary:
             weights[SUMMARY_LABEL + summary_texts[row.session_id]] = SUMMARY_WEIGHT

@@ -24,12 +24,13 @@ from memories.models import new_uid
 VERSION = 4  # raise this when the tables or `analyzer.index_terms` change
 EMPTY_FILE_VERSION = 0
 BUSY_SECONDS = 30
+RAW_DEFLATE = -zlib.MAX_WBITS  # without a header and a checksum, which weigh on short texts
 SCHEMA = [
     # `build` differs each time a project's part is made anew, which tells other processes to drop what they cached.
     "CREATE TABLE projects (id INTEGER PRIMARY KEY AUTOINCREMENT, uid UNIQUE, build, cursor, size, model, length)",
     """CREATE TABLE documents (id INTEGER PRIMARY KEY AUTOINCREMENT, project, kind, ref, digest, length, is_foreign,
         active, checkout, type, author, agent, created, files, branch, clone, session, weight)""",
-    "CREATE INDEX documents_by_ref ON documents (project, kind, ref)",
+    "CREATE INDEX documents_by_ref ON documents (project, ref)",
     "CREATE INDEX documents_active ON documents (project, active)",
     "CREATE TABLE texts (document INTEGER PRIMARY KEY, packed)",  # see `pack_text`
     "CREATE TABLE vectors (id INTEGER PRIMARY KEY AUTOINCREMENT, project, document UNIQUE, vector)",
@@ -199,11 +200,11 @@ def drop_part(part: Part) -> None:
 
 def pack_text(raw: str) -> bytes:
     """Return a document's text as it is stored. In SQL, `unpack_text` gives it back."""
-    return zlib.compress(raw.encode())
+    return zlib.compress(raw.encode(), wbits=RAW_DEFLATE)
 
 
 def _unpack_text(packed: bytes) -> str:
-    return zlib.decompress(packed).decode()
+    return zlib.decompress(packed, wbits=RAW_DEFLATE).decode()
 
 
 def read_texts(documents: list[int]) -> dict[int, str]:

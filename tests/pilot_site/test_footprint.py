@@ -13,7 +13,7 @@ from django.db import connection
 from memories.index import index_file
 from memories.search.ranking import Candidates
 from pilot_site.server import footprint
-from tests.support.machine import claude_lines, eventually
+from tests.support.machine import eventually
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="Only there does each thread have its own niceness.")
 
@@ -24,11 +24,6 @@ def niceness(pid):
 
 def threads_below_ours(pid):
     return [thread.id for thread in psutil.Process(pid).threads() if niceness(thread.id) > niceness(os.getpid())]
-
-
-@pytest.fixture
-def transcript(pilot, shop):
-    return pilot.write("past.jsonl", claude_lines(("user", "Prices are kept in cents"), ("agent", "Noted"), cwd=shop))
 
 
 @pytest.mark.slow
@@ -73,25 +68,6 @@ def test_a_server_lowers_only_the_thread_that_builds_vectors(pilot, shop, model)
     pid = pilot.address()["pid"]
     [lowered] = threads_below_ours(pid)
     assert lowered != pid
-
-
-@linux_only
-@pytest.mark.slow
-@pytest.mark.parametrize("arguments", [["reindex"], ["import_transcripts", "past.jsonl", "--history-only"]])
-def test_a_long_command_runs_at_low_priority(pilot, transcript, arguments):
-    with subprocess.Popen(pilot.command(*arguments), env=pilot.env, cwd=pilot.home) as command:
-        os.waitid(os.P_PID, command.pid, os.WEXITED | os.WNOWAIT)
-        assert niceness(command.pid) > niceness(os.getpid())
-
-
-@pytest.mark.slow
-def test_a_server_that_an_import_starts_has_the_usual_priority(pilot, transcript):
-    pilot.provider("claude")
-
-    pilot.run("import_transcripts", transcript)
-
-    eventually((pilot.data / "server.json").exists)
-    assert niceness(pilot.address()["pid"]) == niceness(os.getpid())
 
 
 def test_the_write_ahead_log_shrinks_after_a_large_write(pilot, shop):

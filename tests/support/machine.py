@@ -165,7 +165,7 @@ class Machine:
         with closing(sqlite3.connect(path, timeout=30)) as db:
             has_texts = db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'texts'").fetchall()
             rows = db.execute("SELECT packed FROM texts").fetchall() if has_texts else []
-        return "\n".join(zlib.decompress(packed).decode() for (packed,) in rows)
+        return "\n".join(zlib.decompress(packed, -zlib.MAX_WBITS).decode() for (packed,) in rows)
 
     def processes(self):
         """Those that were started on this machine, known by its data folder in their environment."""

@@ -1,5 +1,4 @@
 import os
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from django.conf import settings
@@ -30,10 +29,6 @@ class Command(base.PilotCommand):
         base.add_project_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        # A server inherits the priority of the thread that starts it, so one is made before this one's is lowered.
-        self.server_starter = ThreadPoolExecutor(1)
-        self.server_starter.submit(lambda: None).result()
-        self.lower_priority()
         store = not options["dry_run"]
         self.changes_history = store
         plan = self.make_plan(options, store)
@@ -97,7 +92,7 @@ class Command(base.PilotCommand):
             return
         past_sessions.request_distillation(plan)
         if usable_default_providers():
-            self.server_starter.submit(server.start_in_background, str(settings.DATA_DIR), by_hand=True).result()
+            server.start_in_background(str(settings.DATA_DIR), by_hand=True)
             server.send_credentials(str(settings.DATA_DIR), dict(os.environ))
             self.say(f"Queued {plural(estimate.calls, 'call')}. Distilling goes on by itself, in the background.")
         else:

@@ -9,7 +9,6 @@ class Command(PilotCommand):
     help = "Rebuild the search index, vectors included"
 
     def handle(self, *args: Any, **options: Any) -> None:
-        self.lower_priority()
         index_file.delete_index()
         for project in Project.objects.all():
             with self.progress("Words") as progress:

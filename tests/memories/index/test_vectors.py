@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from capture.models import Evidence
 from memories.index import embedding, index_file, indexer, model_files, vectors
 from memories.lib import caches
 from memories.models import Project
@@ -76,3 +77,10 @@ def test_the_model_gives_the_vectors_of_the_published_file(model):
     options.intra_op_num_threads = 1
     plain = replace(ours, session=onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"]))
     assert ours.embed(BILLED_TWICE).tolist() == plain.embed(BILLED_TWICE).tolist()
+
+
+def test_a_subagents_report_is_found_by_words_alone(pilot, shop, model):
+    pilot.tell(shop, BILLED_TWICE, kind="reply")
+    Evidence.objects.update(subagent=True)
+    assert "with 0 vectors" in pilot.cli("reindex")
+    assert pilot.titles(shop, "billed") == [BILLED_TWICE]
