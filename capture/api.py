@@ -219,9 +219,7 @@ def get_context(request: HttpRequest, body: ContextIn) -> Context:
         checkout, cwd, recipient, body.prompt, body.command, body.output, body.files, is_from_hook, given
     )
     if hint_request.moment in (dispatch.Moment.SESSION_START, dispatch.Moment.PROMPT):
-        if (
-            body.prompt or not is_from_hook
-        ):  # at a start, the hook leaves its note afterwards, and then wakes the server
+        if body.prompt or not is_from_hook:  # a start hook leaves its note afterwards, and then wakes the server
             jobs.queue_task(tasks.read_transcripts)
         if checkout.pk and not turn_words.is_loaded(checkout.project_id):
             jobs.queue_task(tasks.load_turn_words, checkout.project_id)

@@ -247,7 +247,7 @@ def _wait_for_hint(data_dir: str, question: Question, deadline: float) -> Answer
 def _ask_at_prompt(data_dir: str, question: Question, prompt: str, deadline: float) -> Answer:
     """Return the answer for a prompt, after whatever a saved start hint lacked.
 
-    Codex and OpenCode start a session only at its first prompt, so that one waits for a server that is starting.
+    Some agents start a session only at its first prompt, so that one waits for a server that is starting.
     """
     name = note_name(question["agent"], question["session"])
     owed = session_files.load_fields(data_dir, session_files.LATE_HINTS, name)

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from django.core.paginator import Paginator
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
@@ -195,7 +195,10 @@ def rule_list(request: HttpRequest, project: Project) -> HttpResponse:
     incoming.read_if_changed(checkout)
     own = rules.standing_rules(project)
     page = Paginator(own + rules.untold_rules(project), RULES_PAGE_SIZE).get_page(pages.page_number(request))
-    context = {"section": "rules", "count": len(own), "rules": page, **pages.pager_context_for(page)}
+    on_page = Memory.objects.filter(pk__in=[rule.pk for rule in page])
+    counted = on_page.annotate(times_said=Count("sources__session", distinct=True)).in_bulk()
+    shown = [counted[rule.pk] for rule in page]
+    context = {"section": "rules", "count": len(own), "rules": shown, **pages.pager_context_for(page)}
     return pages.render_page(request, "memories/rules.html", project, **context)
 
 
