@@ -90,6 +90,7 @@ def test_an_edit_that_is_undone_is_noticed(shared, waiting, sweep):
     before = (shared / "cart.py").read_text()
     edit(shared)
     sweep()
+    assert "Round once" in written(shared)
     (shared / "cart.py").write_text(before)
     sweep()
     assert written(shared) == ["Use cents"]
