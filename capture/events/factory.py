@@ -135,7 +135,12 @@ def is_wholly_private(prompt: str) -> bool:
     public, private_spans = PRIVATE_SPAN.subn("", prompt)
     if not private_spans:
         return False
-    return not NOT_WORDS.sub("", public).strip()
+    return not has_words(public)
+
+
+def has_words(prompt: str) -> bool:
+    """Return whether a prompt is more than a slash command or an attachment."""
+    return bool(NOT_WORDS.sub("", prompt).strip())
 
 
 def is_continuation_prompt(prompt: str) -> bool:

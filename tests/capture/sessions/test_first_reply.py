@@ -83,6 +83,17 @@ def test_an_answer_comes_with_its_question(pilot, shop, answered):
     assert reply_to(pilot, shop, "cron").endswith("\n  e1 (prompt): Why are invoices late?")
 
 
+@pytest.mark.parametrize("between", [[], [("prompt", "/copy")]])
+def test_the_agents_question_comes_with_the_users_answer(pilot, shop, between):
+    pilot.post(shop, ("reply", "Keys are in PascalCase.\n\nShall I keep that?"), *between, ("prompt", "Use camelCase."))
+    assert reply_to(pilot, shop, "keys").endswith("(prompt): Use camelCase.")
+
+
+def test_a_question_that_the_agent_answers_itself_has_no_answer_of_the_users(pilot, shop):
+    pilot.post(shop, ("reply", "Why PascalCase keys?\n\nIt is the default."), ("prompt", "Tidy the logo."))
+    assert "logo" not in reply_to(pilot, shop, "keys")
+
+
 def test_a_question_is_not_answered_by_a_later_turn(pilot, shop):
     pilot.post(shop, ("prompt", "Why are invoices late?"), ("prompt", "Tidy the logo."), ("reply", "It is sharp."))
     assert "sharp" not in reply_to(pilot, shop, "invoices")
