@@ -20,7 +20,6 @@ from memories.lib import files, jobs
 from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout
 from memories.projects.resolver import checkout_for, checkout_to_read
-from memories.system import priority
 from memories.text.strings import describe_errors, printable
 
 DJANGOS_OPTIONS = {"verbosity": 1, "settings": None, "pythonpath": None, "no_color": False, "force_color": False}
@@ -35,14 +34,13 @@ class PilotCommand(BaseCommand):
     requires_system_checks: list[str] = []
     prepares_storage = True  # make or migrate the data folder first
     changes_history = False  # afterwards, update the hooks' files and tell a running server
-    _called_from_command_line = False
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
         parser = CommandParser(
             prog=f"{prog_name} {subcommand}",
             description=self.help,
             allow_abbrev=False,
-            called_from_command_line=self._called_from_command_line,
+            called_from_command_line=getattr(self, "_called_from_command_line", None),
         )
         parser.add_argument("--traceback", action="store_true", help="show where an error came from")
         parser.set_defaults(**DJANGOS_OPTIONS)
@@ -65,11 +63,6 @@ class PilotCommand(BaseCommand):
             if self.changes_history:
                 signals.command_changed_history.send(self)
         return result
-
-    def lower_priority(self) -> None:
-        """Let the user's own work go first from now on, unless this is a call from within some other program."""
-        if self._called_from_command_line:
-            priority.lower_thread_priority()
 
     def say(self, *lines: object) -> None:
         for line in lines:
