@@ -89,8 +89,9 @@ def test_the_agents_question_comes_with_the_users_answer(pilot, shop, between):
     assert reply_to(pilot, shop, "keys").endswith("(prompt): Use camelCase.")
 
 
-def test_a_question_that_the_agent_answers_itself_has_no_answer_of_the_users(pilot, shop):
-    pilot.post(shop, ("reply", "Why PascalCase keys?\n\nIt is the default."), ("prompt", "Tidy the logo."))
+@pytest.mark.parametrize("replies", [["Why these keys?\n\nBy default."], ["Why these keys?", "By default."]])
+def test_a_question_that_the_agent_answers_itself_has_no_answer_of_the_users(pilot, shop, replies):
+    pilot.post(shop, *(("reply", text) for text in replies), ("prompt", "Tidy the logo."))
     assert "logo" not in reply_to(pilot, shop, "keys")
 
 
