@@ -141,7 +141,7 @@ def test_a_change_in_one_project_updates_only_its_saved_start_hint(pilot, shop, 
     pilot.save(shop, "Totals are cents", rule=True)
     saved_hints.save_hook_files(since=before)
     assert "Totals are cents" in saved_start_hint(str(pilot.data), GitLocation(str(shop))).text
-    assert "British English" in saved_start_hint(str(pilot.data), GitLocation(str(blog)))
+    assert "British English" in saved_start_hint(str(pilot.data), GitLocation(str(blog))).text
 
 
 def test_what_is_valid_everywhere_has_its_freshness_where_it_was_said(pilot, shop):
