@@ -106,7 +106,9 @@ def handoff_between_machines():
 
     model.steps[:] = [NO_FINDINGS]
     opening = {"tool": "pilot_get_observations", "input": {"ids": ["s1"]}}
-    opencode("Carry on", opening, {"text": "All done."}, folder=clone)
+    opencode("Good morning", {"text": "Morning."}, folder=clone)
+    laptop("open", "--print")  # waits for the server; if that was too slow for the first prompt, the next is told
+    opencode("Carry on", opening, {"text": "All done."}, folder=clone, options=["--continue"])
     assert "Implement partial refunds" in bodies("s1, was cut short")[0]
     opened = bodies("Why it stopped: Credit balance")[0]
     assert "| Step 1 of 3: the table." in opened
