@@ -24,7 +24,7 @@ def synchronize(checkout_id: int) -> None:
 def refresh_concepts(checkout: Checkout) -> str:
     """Sync now if few files have changed, and queue the sync if many. Returns a notice for the user, or ""."""
     # Every search asks, and the ORM takes ten times as long.
-    has_rows = bulk.select_rows(Concept, ("id",), "project_id = %s LIMIT 1", checkout.project_id)
+    has_rows = bulk.has_row(Concept, "project_id = %s", checkout.project_id)
     if not has_rows and not layout.has_bundles(checkout):
         return ""
     # The placeholder for a missing folder has no id to give to a task, so it is synced here however long that takes.

@@ -261,7 +261,9 @@ def evidence_around(evidence: Evidence, count: int) -> tuple[list[Evidence], lis
         if row.kind != Evidence.Kind.READ or is_retry or row == evidence:
             shown.append(row)
     place = shown.index(evidence)
-    return shown[:place][-count:], shown[place + 1 :][:count]
+    earlier = shown[:place]
+    later = shown[place + 1 :]
+    return earlier[-count:], later[:count]
 
 
 def steps_before(evidence: Evidence, among: QuerySet[Evidence]) -> QuerySet[Evidence]:

@@ -23,7 +23,7 @@ from knowledge.concepts.editor import Edit, SaveOutcome, SavePlan
 from knowledge.okf import spec
 from knowledge.views import concept_form, navigation
 from knowledge.views.concept_form import MAX_REVISION_CHARS, ConceptForm
-from memories.git import config, repos
+from memories.git import config
 from memories.lib.errors import Conflict, Refused
 from memories.models import Checkout, Memory, Project
 from memories.store import lookup
@@ -291,8 +291,7 @@ def _is_marked_already(checkout: Checkout, concept_id: str, scope: str | None, a
 
 def _console_actor(checkout: Checkout) -> str:
     """Return the name that a concept's frontmatter gives the person at the Console."""
-    repository = repos.repository_at(checkout.root)
-    email = config.user_email(repository) if repository else None
+    email = config.user_email_at(checkout.root)
     return spec.HUMAN_PREFIX + (email or "local")
 
 

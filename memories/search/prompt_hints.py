@@ -102,7 +102,7 @@ def worth_hinting(candidates: Iterable[retrieval.MemoryHit], session: str) -> It
     for hit, memory in candidates:
         if memory.session == session:
             continue
-        if bulk.select_rows(Source, ("memory",), "memory_id = %s AND +session = %s LIMIT 1", memory.pk, session):
+        if bulk.has_row(Source, "memory_id = %s AND +session = %s", memory.pk, session):
             continue
         wording = duplicates.normalize_wording(memory.title, memory.body)
         _, root = hit.viewpoint

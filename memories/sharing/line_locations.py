@@ -166,9 +166,10 @@ def day_files_in_commits(repository: Repository, commits: Iterable[str], folder:
         found = objects.find_objects(repository, [f"{commit}:{folder}" for commit in unknown])
         for commit in unknown:
             tree = found.get(f"{commit}:{folder}")
-            folders[commit].day_files = (
-                _read_tree(repository, tree.hash, folder) if tree and tree.kind == "tree" else {}
-            )
+            if tree and tree.kind == "tree":
+                folders[commit].day_files = _read_tree(repository, tree.hash, folder)
+            else:
+                folders[commit].day_files = {}
     return {commit: cached.day_files for commit, cached in folders.items() if cached.day_files}
 
 
