@@ -55,7 +55,9 @@ def format_search_row(row: Json) -> str:
 def format_timeline(answer: Json) -> str:
     lines = format_session_list(answer.get("sessions", []))
     lines += map(format_row, answer["results"])
-    return "\n".join(lines) or NO_RESULTS
+    if not lines:
+        lines.append(NO_RESULTS)
+    return "\n".join(lines + answer.get("notices", []))
 
 
 def format_row(row: Json) -> str:

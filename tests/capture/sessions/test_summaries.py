@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capture.sessions import summaries
+from capture.sessions import records, summaries
 from capture.synthesis import findings
 from capture.synthesis.answers import Answer
 from tests.support.findings import FINDING, pending_call
@@ -251,6 +251,13 @@ def test_one_timeline_call_tells_a_week_of_ten_sessions_in_4000_characters(pilot
 
     assert text.count("\n  Outcome ") == text.count("\n  Open: Pending") == 10
     assert len(text) <= 4000
+
+
+def test_the_timeline_says_when_those_days_have_more_sessions(pilot, project):
+    for number in range(records.DEFAULT_LIMIT + 1):
+        project.post(("prompt", f"Task {number}"), session=f"w{number}", at="2026-03-09T12:00:00Z")
+
+    assert "Those days have more sessions." in pilot.tool(project.folder, "timeline", since="2026-03-08")
 
 
 def test_a_fork_does_not_take_its_parents_title(pilot, shop, capture, title):
